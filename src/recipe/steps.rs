@@ -1,0 +1,59 @@
+//! The steps that make and change masks.
+
+use std::sync::Arc;
+
+use super::{Finding, Segmentation};
+use crate::models::{Label, Side};
+use crate::volume::{Region, Volume, components};
+
+/// Every tissue but lung and fat is above this.
+const TISSUE_SUV: f32 = 0.4;
+
+/// The masks of `labels` in a volume of classes and their probabilities.
+pub fn select(classes: Arc<Volume<[u8; 2]>>, labels: &[Label]) -> Segmentation {
+    let grid = *classes.grid();
+    let mut voxels = vec![None; 256];
+    labels.iter().for_each(|label| voxels[usize::from(label.channel)] = Some(Vec::new()));
+    for (offset, [class, _]) in classes.values().iter().enumerate().filter(|(_, [class, _])| *class != 0) {
+        if let Some(voxels) = &mut voxels[usize::from(*class)] {
+            voxels.push(grid.voxel(offset));
+        }
+    }
+    let findings = labels.iter().filter_map(|label| {
+        let region = Region::new(grid, voxels[usize::from(label.channel)].take()?)?;
+        Some(Finding { label: label.clone(), region })
+    });
+    Segmentation { findings: findings.collect(), classes }
+}
+
+pub fn keep_components(finding: &Finding, largest: usize, min_ml: f64) -> Option<Finding> {
+    let parts = components(&finding.region);
+    let region = Region::union(parts.iter().take(largest).filter(|part| part.volume_ml() >= min_ml))?;
+    Some(Finding { label: finding.label.clone(), region })
+}
+
+pub fn on_side(label: &Label, side: Side) -> Label {
+    let suffix = if side == Side::Left { "L" } else { "R" };
+    Label { name: format!("{}_{suffix}", label.name), side: Some(side), ..label.clone() }
+}
+
+/// Divides a paired organ at the body's midline, so that a single one keeps its true side.
+pub fn split_sides(finding: &Finding, suv: &Volume<f32>) -> Vec<Finding> {
+    let grid = suv.grid();
+    let (mut sum, mut count) = (0.0, 0.0);
+    let heights = finding.region.voxels().iter().map(|voxel| grid.position(*voxel).z);
+    let (low, high) = heights.fold((f64::MAX, f64::MIN), |(low, high), z| (low.min(z), high.max(z)));
+    for (offset, _) in suv.values().iter().enumerate().filter(|(_, suv)| **suv > TISSUE_SUV) {
+        let position = grid.position(grid.voxel(offset));
+        if (low - 1.0..=high + 1.0).contains(&position.z) {
+            (sum, count) = (sum + position.x, count + 1.0);
+        }
+    }
+    let midline = if count > 0.0 { sum / count } else { finding.region.centroid().x };
+    let half = |side| {
+        let region =
+            finding.region.filter(|voxel| (grid.position(voxel).x > midline) == (side == Side::Left))?;
+        Some(Finding { label: on_side(&finding.label, side), region })
+    };
+    [Side::Left, Side::Right].into_iter().filter_map(half).collect()
+}
