@@ -8,13 +8,18 @@ from programs import run
 from studies import axes
 
 
-def assert_valid(folder):
+def errors(*command):
+    done = run(*command, check=False)
+    found = {line for line in (done.stdout + done.stderr).splitlines() if "Error" in line}
+    assert found or done.returncode == 0, done.stderr
+    return found
+
+
+def assert_valid(folder, inherited=frozenset()):
     paths = sorted(folder.glob("*.dcm"))
     assert paths
     for command in [*(["dciodvfy", path] for path in paths), ["dcentvfy", *paths]]:
-        done = run(*command, check=False)
-        errors = [line for line in (done.stdout + done.stderr).splitlines() if "Error" in line]
-        assert (command, errors, done.returncode) == (command, [], 0)
+        assert errors(*command) <= inherited, (command, errors(*command))
 
 
 def seg_masks(path, pet):

@@ -84,16 +84,17 @@ class Server:
     def __exit__(self, *_):
         self.process.terminate()
         self.process.wait(30)
-        print(self.log()[-2000:], file=sys.stderr)
+        if "pytest" in sys.modules:
+            print(self.log()[-2000:])
 
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 
 
 class Node(Server):
-    def __init__(self, folder, settings, program=SUVNODE, **options):
+    def __init__(self, folder, settings, program=SUVNODE, port=NODE_PORT, **options):
         self.config = folder / "suvnode.toml"
-        super().__init__(folder, NODE_PORT, program, "serve", "--config", self.config, **options)
+        super().__init__(folder, port, program, "serve", "--config", self.config, **options)
         self.config.write_text(f"data_dir = 'data'\n{settings}")
 
     def run(self, *arguments, **options):

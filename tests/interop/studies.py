@@ -1,11 +1,13 @@
 """Reads and writes studies with pydicom, and makes small ONNX models whose masks are known."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pydicom
+from programs import dcmtk
 from pydicom import Dataset, uid
 
 import onnx
@@ -37,6 +39,35 @@ def write(images, folder):
         name = hashlib.sha256(image.SOPInstanceUID.encode()).hexdigest()[:16]
         image.save_as(folder / f"{name}.dcm", enforce_file_format=True)
     return folder
+
+
+def transcoded(study, folder, *command):
+    def transcode(path):
+        if command[0] == "pydicom":
+            image = pydicom.dcmread(path)
+            image.compress(command[1], generate_instance_uid=False, **dict(command[2:]))
+            image.save_as(folder / path.name)
+        else:
+            dcmtk(*command, path, folder / path.name)
+
+    folder.mkdir()
+    with ThreadPoolExecutor(1 if command[0] == "pydicom" else 2) as pool:
+        list(pool.map(transcode, study.iterdir()))
+    return folder
+
+
+SYNTAXES = {
+    "implicit": ("dcmconv", "+ti", "-e"),
+    "big endian": ("dcmconv", "+tb"),
+    "deflate": ("dcmconv", "+td"),
+    "no meta header": ("dcmconv", "+ti", "-F"),
+    "RLE": ("dcmcrle",),
+    "JPEG lossless": ("dcmcjpeg",),
+    "JPEG lossless in fragments": ("dcmcjpeg", "+fs", "4", "-ot"),
+    **{f"JPEG predictor {number}": ("dcmcjpeg", "+el", "+sv", str(number)) for number in range(2, 8)},
+    "JPEG-LS": ("dcmcjpls",),
+    "JPEG 2000": ("pydicom", uid.JPEG2000Lossless),
+}
 
 
 def read_nifti(path):

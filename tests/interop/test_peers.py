@@ -218,9 +218,8 @@ def test_stow_rs_reaches_orthanc_through_an_https_gate_that_wants_a_token(
     cleanup.callback(gate.shutdown)
     (token := tmp_path / "token").write_text("hunter2\n")
     url = f"https://127.0.0.1:{WEB_PORT + 1}/dicom-web"
-    node = start_node(
-        f"{QUICK}{tls_files(keys)}[[destinations]]\nname = 'web'\nurl = '{url}'\ntoken = {{ file = '{token}' }}"
-    )
+    destination = f"[[destinations]]\nname = 'web'\nurl = '{url}'\ntoken = {{ file = '{token}' }}"
+    node = start_node(QUICK + tls_files(keys) + destination)
     storescu(small_study(tmp_path / "study"))
     until(lambda: "without confirming" in json.dumps(node.jobs()), "the sign-in page to be refused")
     token.write_text("right\n")

@@ -1,7 +1,6 @@
 """The real study, rewritten by outside programs, must give the same volumes in patient space."""
 
 import copy
-from concurrent.futures import ThreadPoolExecutor
 
 import highdicom
 import nibabel
@@ -10,9 +9,9 @@ import pydicom
 import pytest
 import SimpleITK
 from judges import assert_valid
-from programs import convert, dcmtk, read_json, segment, suvnode
+from programs import convert, read_json, segment, suvnode
 from pydicom import Dataset, uid
-from studies import axes, read_nifti, read_series, small_study, write
+from studies import SYNTAXES, axes, read_nifti, read_series, small_study, transcoded, write
 
 #: Enough slices to hold tumour and normal tissue, and few enough to transcode quickly.
 SLICES = slice(60, 84)
@@ -34,35 +33,6 @@ def assert_same_in_patient_space(study, original, tmp_path, ct_tolerance=0):
         )
         np.testing.assert_allclose(ours.affine, theirs.affine, atol=1e-3)
         np.testing.assert_allclose(ours.get_fdata(), theirs.get_fdata(), atol=tolerance)
-
-
-def transcoded(study, folder, *command):
-    def transcode(path):
-        if command[0] == "pydicom":
-            image = pydicom.dcmread(path)
-            image.compress(command[1], generate_instance_uid=False, **dict(command[2:]))
-            image.save_as(folder / path.name)
-        else:
-            dcmtk(*command, path, folder / path.name)
-
-    folder.mkdir()
-    with ThreadPoolExecutor(1 if command[0] == "pydicom" else 2) as pool:
-        list(pool.map(transcode, study.iterdir()))
-    return folder
-
-
-SYNTAXES = {
-    "implicit": ("dcmconv", "+ti", "-e"),
-    "big endian": ("dcmconv", "+tb"),
-    "deflate": ("dcmconv", "+td"),
-    "no meta header": ("dcmconv", "+ti", "-F"),
-    "RLE": ("dcmcrle",),
-    "JPEG lossless": ("dcmcjpeg",),
-    "JPEG lossless in fragments": ("dcmcjpeg", "+fs", "4", "-ot"),
-    **{f"JPEG predictor {number}": ("dcmcjpeg", "+el", "+sv", str(number)) for number in range(2, 8)},
-    "JPEG-LS": ("dcmcjpls",),
-    "JPEG 2000": ("pydicom", uid.JPEG2000Lossless),
-}
 
 
 @pytest.mark.parametrize("syntax", SYNTAXES)
@@ -152,7 +122,7 @@ def test_legacy_converted_multi_frame_images_give_the_same_volumes(original, tmp
     }
     images = [
         kind(read_series(original / "study", modality), uid.generate_uid(), number, uid.generate_uid(), 1)
-        for number, (modality, kind) in enumerate(classes.items())
+        for number, (modality, kind) in enumerate(classes.items(), start=1)
     ]
     assert_same_in_patient_space(write(images, tmp_path / "study"), original, tmp_path)
 
@@ -230,7 +200,7 @@ def test_enhanced_images_give_the_same_volumes_and_are_referenced_by_frame(synta
     ("charset", "name"),
     [
         ("ISO_IR 100", "Müller^Jörg"),
-        ("ISO_IR 148", "Çavuşoğlu^Işık"),
+        ("ISO_IR 148", "Çavuşoğlu^İpek"),
         ("ISO_IR 144", "Иванов^Пётр"),
         ("ISO_IR 192", "Nguyễn^李"),
         ("GB18030", "Wang^XiaoDong=王^小东"),

@@ -5,7 +5,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK
-from judges import assert_valid, filled_contours, seg_masks
+from judges import assert_valid, errors, filled_contours, seg_masks
 from programs import PACS, QUICK, VENV, convert, dcmtk, read_json, run, storescu, until
 from scipy import ndimage, spatial
 from studies import linear_model, read_nifti, read_series, small_study
@@ -35,9 +35,10 @@ def expected_masks(out):
 
 def test_dciodvfy_and_dcentvfy_find_no_error(results):
     study, out = results
-    assert_valid(out)
-    source = read_series(study, "PT")[0].filename
-    assert "Error" not in run("dcentvfy", source, *out.glob("*.dcm"), check=False).stderr
+    source = read_series(study, "PT")[0]
+    # The sarcoma's own Study ID is too long for its VR, and results must carry it unchanged.
+    assert_valid(out, errors("dciodvfy", source.filename) if len(source.StudyID) > 16 else set())
+    assert not errors("dcentvfy", source.filename, *out.glob("*.dcm"))
 
 
 def test_highdicom_reads_each_seg_back_to_the_exact_mask(results):

@@ -1,0 +1,36 @@
+"""Timing and peak memory of whole programs."""
+
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from programs import DATA, run
+
+Rows = Iterator[dict[str, object]]
+LUNG = DATA / "lung-petct"
+
+
+@dataclass
+class Cost:
+    seconds: float
+    peak_mib: int
+
+
+def cost(*command: object, runs: int = 5, self_timed: bool = False) -> Cost:
+    """The median of `runs`. A `self_timed` program prints its own seconds."""
+    times, peak_kib = [], 0
+    for _ in range(runs):
+        started = time.perf_counter()
+        done = run("/usr/bin/time", "-f", "%M", *command, timeout=900)
+        times.append(float(done.stdout.split()[-1]) if self_timed else time.perf_counter() - started)
+        peak_kib = max(peak_kib, int(done.stderr.split()[-1]))
+    return Cost(statistics.median(times), peak_kib // 1024)
+
+
+def peer_cost(name: str, *arguments: object, runs: int = 3) -> Cost:
+    """A peer's time leaves out Python's start and its imports."""
+    script = Path(__file__).with_name(f"peer_{name}.py")
+    return cost(sys.executable, script, *arguments, runs=runs, self_timed=True)
