@@ -11,6 +11,7 @@ SECTIONS = {
     "scaling": convert.by_size,
     "encode": encode.by_lesions,
     "providers": node.by_provider,
+    "bodies": node.by_body,
     "receive": node.receiving,
     "echo": node.echo_under_load,
 }

@@ -1,13 +1,16 @@
 """The daemon: a whole study by each provider, receiving, and answering under load."""
 
 import shutil
+import socket
 import statistics
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pynetdicom
 from programs import (
+    DATA,
     NODE_PORT,
     PACS,
     PACS_PORT,
@@ -16,13 +19,21 @@ from programs import (
     Node,
     Orthanc,
     Server,
+    convert,
     dcmtk,
+    read_json,
     storescu,
     suvnode,
     until,
 )
+from pynetdicom.pdu import A_ASSOCIATE_RQ
+from pynetdicom.pdu_primitives import A_ASSOCIATE
+from scipy import ndimage
+from studies import new_study, read_nifti, series, write
 
 from .measure import LUNG, Rows, cost
+
+ASSOCIATION_ACCEPTED = 2
 
 
 def by_provider(scratch: Path) -> Rows:
@@ -43,6 +54,25 @@ def by_provider(scratch: Path) -> Rows:
         }
 
 
+def by_body(scratch: Path) -> Rows:
+    """The real whole-body PET, and the same stretched to a total-body matrix."""
+    yield {"PET": "128 x 128 x 267", **segment_cost(DATA / "wholebody-pet", scratch)}
+    suv, _ = read_nifti(convert(DATA / "wholebody-pet", scratch) / "suv.nii.gz")
+    enlarged = ndimage.zoom(
+        np.concatenate([suv[:67]] * 4 + [suv]), (673 / 535, 360 / 128, 360 / 128), order=1
+    )
+    images = series(new_study(), "PT", enlarged * 400, (1.667, 1.667, 2.886))
+    for image in images:
+        image.RescaleSlope = 1 / 400
+    yield {"PET": "360 x 360 x 673", **segment_cost(write(images, scratch / "total"), scratch)}
+
+
+def segment_cost(study: Path, out: Path) -> dict[str, object]:
+    command = cost(SUVNODE, "segment", study, "--out", out / "out", runs=3)
+    laps = {f"{lap['stage']} s": lap["seconds"] for lap in read_json(out / "out/report.json")["timings"]}
+    return {**laps, "whole s": command.seconds, "MiB": command.peak_mib}
+
+
 def receiving(scratch: Path) -> Rows:
     """The lung study's PET and CT from DCMTK's storescu, as it is shipped."""
     receivers = {
@@ -57,13 +87,24 @@ def receiving(scratch: Path) -> Rows:
             folder, PACS_PORT, VENV / "storescp", "-od", folder, PACS_PORT
         ),
     }
-    series = [LUNG / "pet", LUNG / "ct"]
-    images = sum(len(list(folder.iterdir())) for folder in series)
+    folders = [LUNG / "pet", LUNG / "ct"]
+    images = sum(len(list(folder.iterdir())) for folder in folders)
     for index, (name, start) in enumerate(receivers.items()):
         with start(scratch / str(index)):
             started = time.perf_counter()
-            storescu(*series, called="PACS", port=PACS_PORT)
+            storescu(*folders, called="PACS", port=PACS_PORT)
             yield {"receiver": name, "images a second": round(images / (time.perf_counter() - started))}
+
+
+def association_request() -> bytes:
+    """Sent on bare sockets, since pynetdicom's own associations each keep two threads polling."""
+    request, context = A_ASSOCIATE(), pynetdicom.build_context("1.2.840.10008.1.1")
+    context.context_id = 1
+    request.application_context_name = "1.2.840.10008.3.1.1.1"
+    request.calling_ae_title, request.called_ae_title = "BENCH", "SUVNODE"
+    request.presentation_context_definition_list = [context]
+    request.maximum_length_received = 16_384
+    return A_ASSOCIATE_RQ(request).encode()
 
 
 def echo_under_load(scratch: Path) -> Rows:
@@ -86,12 +127,11 @@ def echo_under_load(scratch: Path) -> Rows:
 
     with Node(scratch / "node", "[inference]\nprovider = 'cpu'") as node, ExitStack() as stack:
         yield row("none", [echo_ms() for _ in range(30)])
-        entity = pynetdicom.AE()
-        entity.add_requested_context(pynetdicom.sop_class.Verification)
+        request = association_request()
         for _ in range(50):
-            association = entity.associate("127.0.0.1", NODE_PORT, ae_title="SUVNODE")
-            assert association.is_established
-            stack.callback(association.release)
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", NODE_PORT)))
+            connection.sendall(request)
+            assert connection.recv(4096)[0] == ASSOCIATION_ACCEPTED
         storescu(scratch / "study")
         node.reaches("running")
         times = []

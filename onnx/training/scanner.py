@@ -30,7 +30,7 @@ def _reconstruct(uptake: Image, tissues: Labels, rng: np.random.Generator) -> Im
     noise = rng.standard_normal(uptake.shape, dtype=np.float32)
     noise = ndimage.gaussian_filter(noise, rng.uniform(0.5, 1.0), truncate=2)
     noise *= log_uniform(rng, 0.05, 0.3) / noise.std()
-    scanned = tissues.any(axis=(1, 2))
+    scanned = np.asarray(tissues.any(axis=(1, 2)))
     # Sensitivity falls at both ends of the scanned range.
     for end in np.flatnonzero(scanned[1:] != scanned[:-1]):
         noise[max(end - 2, 0) : end + 3] *= 1.8

@@ -39,7 +39,7 @@ def tube(shape: Sequence[int], path: Sequence[Vector], radii: Sequence[float]) -
     for start, end, first, last in zip(path, path[1:], widths, widths[1:], strict=False):
         box = window(shape, (start + end) / 2, np.abs(end - start) / 2 + max(first, last))
         offset, axis = offsets(box, start), end - start
-        along = np.clip(offset @ axis / max(axis @ axis, 1e-6), 0, 1)
+        along = np.clip(offset @ axis / max(float(axis @ axis), 1e-6), 0, 1)
         distance = np.linalg.norm(offset - along[..., None] * axis, axis=-1)
         mask[box] |= distance <= first + along * (last - first)
     return mask

@@ -13,12 +13,12 @@ use crate::failure::{AtPath, Failure};
 use crate::inference::Engine;
 use crate::models::Model;
 use crate::pipeline::{self, Output, Task};
-use crate::progress::{Progress, Stopwatch};
+use crate::progress::{Progress, SILENT, Stopwatch};
 use crate::recipe::{Recipe, RecipeError};
 use crate::results::{REPORT_FILE, Report, Revision};
 use crate::scan::suv::Corrections;
 use crate::scan::{Scan, converted};
-use crate::study::{Choice, Tracer};
+use crate::study::{Choice, Folder, Modality, Study, Tracer};
 use crate::volume::nifti;
 
 #[derive(clap::Args)]
@@ -71,7 +71,7 @@ pub fn run(args: Args, mut config: Config) -> Result<(), Failure> {
         stopwatch: Stopwatch::start(),
     };
     let (folder, corrections) = (&args.study.study, args.study.corrections.corrections());
-    if !folder.join(converted::SUV_FILE).exists() {
+    if !is_converted(folder) {
         return args.study.for_each_pet(&config, &bar, |study, choice, out| {
             session.segment(Some(choice), out, |with_ct, progress| {
                 Scan::load(study, choice, &corrections, with_ct, progress)
@@ -88,6 +88,13 @@ pub fn run(args: Args, mut config: Config) -> Result<(), Failure> {
             ..scan
         })
     })
+}
+
+/// A study that was converted into its own folder is still read from its DICOM.
+fn is_converted(folder: &Path) -> bool {
+    let has_pet = |study: &Study| study.series.iter().any(|series| series.facts().modality == Modality::Pet);
+    folder.join(converted::SUV_FILE).exists()
+        && !Folder::read(folder, SILENT).is_ok_and(|dicom| dicom.studies.iter().any(has_pet))
 }
 
 struct Session<'a> {

@@ -64,8 +64,10 @@ impl From<Status> for Verdict {
 }
 
 pub fn read_file(path: &Path) -> Result<DicomFile, Failure> {
-    tokio::task::block_in_place(|| DicomFile::read(path)).reading(path)?.map_err(|error| match error {
-        ParseError::NotDicom => FolderError::NotDicom(path.to_owned()).into(),
-        error => FolderError::DamagedFile(path.to_owned(), error.to_string()).into(),
-    })
+    tokio::task::block_in_place(|| DicomFile::read(path).map(|file| file.map(DicomFile::reconciled)))
+        .reading(path)?
+        .map_err(|error| match error {
+            ParseError::NotDicom => FolderError::NotDicom(path.to_owned()).into(),
+            error => FolderError::DamagedFile(path.to_owned(), error.to_string()).into(),
+        })
 }

@@ -81,11 +81,17 @@ impl DicomFile {
         bytes.advance(PREFIX_BYTES);
         let meta = take_meta(&mut bytes)?;
         let text = |tag| meta.text(tag).unwrap_or_default().to_owned();
-        let meta = FileMeta {
+        let mut meta = FileMeta {
             sop_class: text(tags::MEDIA_STORAGE_SOP_CLASS_UID),
             sop_uid: text(tags::MEDIA_STORAGE_SOP_INSTANCE_UID),
             transfer_syntax: text(tags::TRANSFER_SYNTAX_UID),
         };
+        // Some anonymisers rewrite the data set in the other VR form, and keep the old header.
+        if let (Some(Syntax::Implicit | Syntax::Explicit), Some(actual)) =
+            (Syntax::from_uid(&meta.transfer_syntax), bare_syntax(&bytes))
+        {
+            meta.transfer_syntax = plain_syntax_uid(actual).to_owned();
+        }
         Ok(Self { meta, body: bytes })
     }
 
@@ -98,6 +104,16 @@ impl DicomFile {
         parse(self.body.clone(), self.syntax()?)
     }
 
+    /// Takes the SOP class and UID from the data set, since anonymisers leave stale ones in the header.
+    pub fn reconciled(self) -> Self {
+        match self.dataset().map(|dataset| meta_of(&dataset, Syntax::Explicit)) {
+            Ok(own) if !own.sop_class.is_empty() && !own.sop_uid.is_empty() => {
+                Self { meta: FileMeta { transfer_syntax: self.meta.transfer_syntax, ..own }, body: self.body }
+            }
+            _ => self,
+        }
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         [&self.meta.to_bytes()[..], &self.body].concat()
     }
@@ -105,14 +121,17 @@ impl DicomFile {
 
 fn meta_of(dataset: &DataSet, syntax: Syntax) -> FileMeta {
     let text = |tag| dataset.text(tag).unwrap_or_default().to_owned();
-    let transfer_syntax = match syntax {
-        Syntax::Implicit => uids::IMPLICIT_VR_LITTLE_ENDIAN,
-        _ => uids::EXPLICIT_VR_LITTLE_ENDIAN,
-    };
     FileMeta {
         sop_class: text(tags::SOP_CLASS_UID),
         sop_uid: text(tags::SOP_INSTANCE_UID),
-        transfer_syntax: transfer_syntax.to_owned(),
+        transfer_syntax: plain_syntax_uid(syntax).to_owned(),
+    }
+}
+
+fn plain_syntax_uid(syntax: Syntax) -> &'static str {
+    match syntax {
+        Syntax::Implicit => uids::IMPLICIT_VR_LITTLE_ENDIAN,
+        _ => uids::EXPLICIT_VR_LITTLE_ENDIAN,
     }
 }
 

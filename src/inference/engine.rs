@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+use itertools::Itertools;
 use ort::environment::Environment;
 use ort::logging::LogLevel;
 use ort::session::Session;
@@ -102,7 +103,10 @@ impl Engine {
             return Ok(());
         }
         let failed = |why: &str| {
-            InferenceError::ProviderFailed(name, why.split_whitespace().collect::<Vec<_>>().join(" "))
+            InferenceError::ProviderFailed(
+                name,
+                format!("with model {}, {}", manifest.name, why.split_whitespace().join(" ")),
+            )
         };
         let session = provider::session(self.environment, name, &self.settings, &model.network);
         let mut session = session.map_err(|error| failed(&error.to_string()))?;

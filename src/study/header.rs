@@ -139,6 +139,8 @@ impl Header {
         if frames > MAX_FRAMES {
             return Err(HeaderError::TooManyFrames);
         }
+        let described = dataset.items(tags::PER_FRAME_FUNCTIONAL_GROUPS_SEQUENCE).len().max(1);
+        let frames = if frames == described { frames } else { 0 };
         let planes = (0..frames).map(|index| Plane::read(&Frame::new(dataset, index)));
         Ok(Self {
             study_uid: uid(tags::STUDY_INSTANCE_UID, "Study Instance UID")?,

@@ -14,6 +14,8 @@ const SAME_POSITION_MM: f64 = 0.02;
 const GAP_RATIO: f64 = 1.5;
 /// How far, in voxels, rounding may move a slice from where its grid puts it.
 const ROUNDING_VOXELS: f64 = 0.1;
+/// Finer than any PET scanner resolves.
+const FINEST_MM: f64 = 0.25;
 const MAX_VOXELS: usize = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
@@ -40,6 +42,10 @@ pub enum GeometryError {
     GantryTilt(f64),
     #[error("it has {0} voxels, over the limit of 2^30; reconstruct it on a coarser matrix")]
     VolumeTooLarge(usize),
+    #[error(
+        "its voxels are {0:.3} mm, under the limit of {FINEST_MM} mm; check the pixel spacing and positions"
+    )]
+    VoxelsTooFine(f64),
 }
 reported_as_failure!(GeometryError);
 
@@ -149,6 +155,9 @@ impl<'a> Stack<'a> {
         let size = IVec3::new(plane.columns.into(), plane.rows.into(), count as i32);
         let grid =
             Grid::new(size, plane.origin, [plane.column_step, plane.row_step, travel / (count - 1) as f64]);
+        if grid.spacing_mm().min_element() < FINEST_MM {
+            return Err(GeometryError::VoxelsTooFine(grid.spacing_mm().min_element()));
+        }
         let errors = (0..)
             .zip(&self.slices)
             .map(|(z, slice)| grid.position(IVec3::Z * z).distance(slice.plane.origin));

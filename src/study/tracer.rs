@@ -72,6 +72,17 @@ impl Tracer {
 
     /// `None` if the tracer is unnamed and is not F-18.
     pub fn read(dataset: &DataSet) -> Option<Self> {
+        let described = known_by_text(&Charset::of(dataset).text(dataset, tags::SERIES_DESCRIPTION));
+        // A scanner that does not list a tracer is told FDG, and the description has the truth.
+        match (Self::of_radiopharmaceutical(dataset), described) {
+            (Some(stated), None | Some("FDG")) if stated.source != TracerSource::Assumed => Some(stated),
+            (Some(stated), _) if !stated.is("FDG") => Some(stated),
+            (_, Some(name)) => Some(Self { name: name.to_owned(), source: TracerSource::Text }),
+            (assumed, None) => assumed,
+        }
+    }
+
+    fn of_radiopharmaceutical(dataset: &DataSet) -> Option<Self> {
         let (frame, charset) = (Frame::new(dataset, 0), Charset::of(dataset));
         let drug = frame.item(tags::RADIOPHARMACEUTICAL_INFORMATION_SEQUENCE)?;
         let code = drug.item(tags::RADIOPHARMACEUTICAL_CODE_SEQUENCE);
@@ -90,9 +101,6 @@ impl Tracer {
             }
         }
         if let Some(name) = texts.iter().find(|text| !PLACEHOLDERS.contains(&letters(text).as_str())) {
-            return found(name, TracerSource::Text);
-        }
-        if let Some(name) = known_by_text(&charset.text(dataset, tags::SERIES_DESCRIPTION)) {
             return found(name, TracerSource::Text);
         }
         is_fluorine_18(drug).then(|| found("FDG", TracerSource::Assumed))?

@@ -6,7 +6,7 @@ import pydicom
 import pytest
 import SimpleITK
 from judges import assert_valid, errors, filled_contours, seg_masks
-from programs import PACS, QUICK, VENV, convert, dcmtk, read_json, run, storescu, until
+from programs import PACS, QUICK, ROOT, VENV, convert, dcmtk, read_json, run, storescu, until
 from scipy import ndimage, spatial
 from studies import linear_model, read_nifti, read_series, small_study
 
@@ -176,6 +176,13 @@ def test_the_measurements_match_an_independent_calculation(results, tmp_path):
         mean = np.average(suv, weights=weights)
         sd = np.average((suv - mean) ** 2, weights=weights) ** 0.5
         assert [liver["suv_mean"], liver["suv_sd"]] == pytest.approx([mean, sd], rel=2e-3)
+
+
+def test_the_conformance_statement_names_each_results_class_and_syntax(results):
+    rows = (ROOT / "docs/conformance.md").read_text().splitlines()
+    for result in map(pydicom.dcmread, results[1].glob("*.dcm")):
+        cells = f"| {result.SOPClassUID} | {result.file_meta.TransferSyntaxUID.name} |"
+        assert any(cells in row for row in rows), cells
 
 
 def test_results_claim_no_more_than_is_known(results):

@@ -169,3 +169,26 @@ fn a_run_that_marks_nothing_says_so_and_leaves_no_earlier_lesions() {
         "The model marked nothing; this does not exclude disease"
     );
 }
+
+#[test]
+fn a_study_converted_into_its_own_folder_is_still_segmented_as_dicom() {
+    let (study, out) = (write_study(&chest().pet), TempDir::new().unwrap());
+    assert!(run("convert", study.path(), study.path(), &[]).status.success());
+    assert!(run("segment", study.path(), out.path(), &[]).status.success());
+    assert!(out.path().join("lesions.seg.dcm").exists());
+}
+
+#[test]
+fn an_unusual_liver_and_an_organ_cut_by_the_scans_end_are_stated() {
+    let abdomen = suvnode::simulation::Phantom {
+        pet_pixel_mm: 4.0,
+        ct_pixel_mm: 64.0,
+        slice_mm: 4.0,
+        range_mm: 220.0..600.0,
+    };
+    let pet = abdomen.study().pet;
+    let warnings = |kg| report(segment(&pet, &["--weight-kg", kg]))["warnings"].to_string();
+    assert!(warnings("140").contains("The liver's SUV is 4."));
+    let usual = warnings("76");
+    assert!(!usual.contains("liver's SUV") && usual.contains("Kidney_L, Kidney_R"), "{usual}");
+}

@@ -60,3 +60,12 @@ fn paths_are_relative_to_the_file_and_addresses_keep_their_meaning() {
         ("My Pacs", "::1", 2762, true)
     );
 }
+
+#[test]
+fn a_secret_comes_from_the_environment_or_says_that_it_is_not_there() {
+    let url = |name| {
+        config(&format!("[database]\nurl = {{ env = '{name}' }}")).unwrap().database.url.unwrap().reveal()
+    };
+    assert_eq!(url("CARGO_PKG_NAME").unwrap(), "suvnode");
+    assert!(url("SUVNODE_ABSENT").unwrap_err().to_string().contains("$SUVNODE_ABSENT"));
+}

@@ -53,6 +53,18 @@ fn a_file_with_no_preamble_or_with_rubbish_after_its_pixels_is_read() {
 }
 
 #[test]
+fn a_header_that_an_anonymiser_left_stale_gives_way_to_the_data_set() {
+    let file = DicomFile::new(&chest().pet[0], Syntax::Implicit);
+    let stale = FileMeta {
+        sop_uid: "1.2".into(),
+        transfer_syntax: uids::EXPLICIT_VR_LITTLE_ENDIAN.into(),
+        ..file.meta.clone()
+    };
+    let read = DicomFile::from_bytes(DicomFile { meta: stale, ..file.clone() }.to_bytes().into()).unwrap();
+    assert_eq!(read.reconciled().meta, file.meta);
+}
+
+#[test]
 fn times_are_read_as_scanners_write_them() {
     for text in ["093000", "0930", "093000.000000 ", "09:30:00", "093000."] {
         assert_eq!(parse_time(text).unwrap().to_string(), "09:30:00", "{text}");

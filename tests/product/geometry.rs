@@ -167,6 +167,7 @@ fn a_pet_that_is_no_regular_grid_is_refused_by_name() {
         [DVec3::X * 4.0, DQuat::from_rotation_x(0.2) * DVec3::Y * 4.0, DVec3::Z * 4.0],
     );
     assert_eq!(refusal(&series(&STUDY.pet[0], sheared)), "gantry-tilt");
+    assert_eq!(refusal(&series(&STUDY.pet[0], axial([8; 3], [0.02, 0.02, 4.0]))), "voxels-too-fine");
     let spoilt = |edit: fn(DataSet) -> DataSet| {
         [&STUDY.pet[..4], &[edit(STUDY.pet[4].clone())], &STUDY.pet[5..]].concat()
     };

@@ -185,6 +185,8 @@ fn the_tracer_is_read_from_codes_and_text_and_only_unnamed_fluorine_is_assumed()
     assert_eq!(read(None, "Fluciclovine", 6586.0), is("Fluciclovine", TracerSource::Text));
     assert_eq!(read(None, "Solution", 6586.0), is("FDG", TracerSource::Assumed));
     assert_eq!(read(None, "", 4057.0), None);
+    let described = Tracer::read(&image.clone().with(tags::SERIES_DESCRIPTION, "WB 18F-PSMA")).unwrap();
+    assert_eq!(described.name, "PSMA");
 }
 
 #[test]

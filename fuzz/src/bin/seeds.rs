@@ -1,6 +1,8 @@
 //! Writes a small valid input for the targets to start from: `seeds DICOM_FILE ASSOCIATION_FILE`.
 
-use dicom_ul::pdu::{AssociationRQ, PDataValue, PDataValueType, Pdu, PresentationContextProposed, UserVariableItem};
+use dicom_ul::pdu::{
+    AssociationRQ, PDataValue, PDataValueType, Pdu, PresentationContextProposed, UserVariableItem,
+};
 use suvnode::dicom::{DataSet, DicomFile, Syntax, encode, tags};
 use suvnode::simulation::Phantom;
 

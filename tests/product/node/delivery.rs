@@ -1,4 +1,8 @@
+use std::time::Duration;
+
 use suvnode::dicom::{Attributes, tags, uids};
+use suvnode::dimse::DimseError;
+use suvnode::jobs::Settlement;
 
 use super::harness::*;
 use super::pacs::*;
@@ -94,11 +98,24 @@ async fn source_objects_go_first_and_all_of_them() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_delivery_whose_destination_was_removed_says_so() {
+async fn a_delivery_says_so_if_its_destination_was_removed_and_is_never_given_up() {
     let (mut node, pacs) = node_with_pacs(QUICK).await;
     pacs.state().status = 0xA700;
     node.send(&both(&chest())).await;
     node.reaches(&["delivering"]).await;
     node.restart(QUICK).await;
     assert_eq!(node.jobs()[0]["reason"]["code"], "destination-removed");
+
+    // Tries are at most five minutes apart, so this many span more than three days.
+    let database = node.database().await;
+    let batch = loop {
+        match database.claim_batch("pacs", Duration::ZERO).await.unwrap() {
+            Some(batch) => break batch,
+            None => pause(0.2).await,
+        }
+    };
+    let outage = Settlement::Retry(DimseError::AssociationAborted.into());
+    database.settle(&batch, &vec![(batch.parcels[0].id, outage); 1000]).await.unwrap();
+    let delivery = &node.reaches(&["delivering"]).await["deliveries"][0];
+    assert!(delivery["state"] == "pending" && delivery["tries"].as_i64() >= Some(1000));
 }

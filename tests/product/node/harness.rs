@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
+use suvnode::config::Config;
 use suvnode::dicom::{DataSet, DicomFile, Syntax, tags};
 use suvnode::dimse::{Association, Client, DimseError, Peer, Proposal, Status};
+use suvnode::jobs::Database;
 use tempfile::TempDir;
 
 use crate::fixtures::{SUVNODE, stderr, suvnode, uid};
@@ -117,6 +119,10 @@ impl Node {
 
     pub fn peak_memory_mib(&self) -> u64 {
         status_field(Path::new(&format!("/proc/{}", self.pid())), "VmHWM").unwrap() / 1024
+    }
+
+    pub async fn database(&self) -> Database {
+        Database::connect(&Config::load(Some(&self.path("suvnode.toml"))).unwrap()).await.unwrap()
     }
 
     pub fn command(&self, arguments: &[&str]) -> Output {

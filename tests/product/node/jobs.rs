@@ -148,17 +148,14 @@ async fn stopping_hands_the_job_back_a_kill_costs_a_try_and_cancelling_kills_the
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_attempt_that_has_lost_its_lease_cannot_publish() {
-    use suvnode::jobs::{Database, Ending, JobState};
+    use suvnode::jobs::{Ending, JobState};
     let node = Node::start("[timing]\nquiet = '300ms'\n").await;
     send_jammed(&node).await;
     node.reaches(&["running"]).await;
     node.send(&both(&chest())).await;
     node.reaches(&["queued", "running"]).await;
 
-    let database =
-        Database::connect(&suvnode::config::Config::load(Some(&node.path("suvnode.toml"))).unwrap())
-            .await
-            .unwrap();
+    let database = node.database().await;
     let stale = database.claim().await.unwrap().unwrap();
     node.json(&["jobs", "retry", "2"]);
     node.reaches(&["queued", "running"]).await;
