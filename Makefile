@@ -1,7 +1,7 @@
 # `make demo` and `make test` install whatever they lack, on Debian or Ubuntu.
 
 # Real scans for the tests that need them; those tests skip where this folder is absent.
-DATA ?= ../shared/data
+export DATA ?= ../shared/data
 
 SUVNODE := target/release/suvnode
 VENV := target/venv
@@ -25,10 +25,11 @@ test: build judges lint $(SCANS)
 	$(CARGO_TEST)
 	$(PYTEST) -m "not slow"
 
-test-all: test $(OHIF)
-	scripts/need-packages chromium:chromium
+test-all: test $(OHIF) target/venv-torch/installed
+	scripts/need-packages chromium:chromium /usr/bin/time:time
 	$(SUVNODE) runtime install cuda --dir target/runtime-cuda
 	$(PYTEST) -m slow
+	tests/isolated target/venv-torch/bin/pytest tests/nnunet
 	$(CARGO_TEST) --ignored --nocapture
 	fuzz/run 20
 
@@ -45,9 +46,10 @@ judges: $(VENV)/installed
 	scripts/need-packages dcmdump:dcmtk dciodvfy:dicom3tools plastimatch:plastimatch ip:iproute2 xz:xz-utils \
 		openssl:openssl /usr/sbin/Orthanc:orthanc /usr/share/orthanc/plugins/libOrthancDicomWeb.so:orthanc-dicomweb
 
-bench: build judges $(SCANS)
+bench: build judges $(SCANS) target/venv-torch/installed
 	scripts/need-packages /usr/bin/time:time /usr/lib/x86_64-linux-gnu/libGL.so.1:libgl1
 	PYTHONPATH=tests/interop tests/isolated $(VENV)/bin/python -m benches
+	PYTHONPATH=tests/interop:tests/nnunet target/venv-torch/bin/python -m benches.published
 
 fuzz: judges
 	fuzz/run 600
@@ -69,9 +71,11 @@ sqlx:
 	SQLX_OFFLINE_DIR=$(CURDIR)/.sqlx cargo check --release
 
 $(VENV)/installed: tests/interop/requirements.txt
+target/venv-torch/installed: tests/nnunet/requirements.txt
+$(VENV)/installed target/venv-torch/installed:
 	scripts/need-packages ensurepip:python3-venv
-	python3 -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet -r $<
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $^
 	touch $@
 
 target/data/%.unpacked: $(DATA)/%.tar.xz

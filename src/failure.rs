@@ -49,3 +49,11 @@ impl<T, E: Into<std::io::Error>> AtPath<T> for Result<T, E> {
         self.map_err(|error| FileError::CannotWrite(path.to_owned(), error.into()))
     }
 }
+
+/// An error's text and that of each error behind it, for libraries that keep the cause there.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    std::iter::successors(Some(error), |error| (*error).source())
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
+}

@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::failure::Failure;
 use crate::pipeline::limit_threads;
 use crate::scan::suv::Normalisation;
-use crate::scan::{Scan, converted};
+use crate::scan::{CtNeeds, Scan, converted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,7 +22,7 @@ pub fn run(args: &Args, config: &Config) -> Result<(), Failure> {
     let bar = Bar::new();
     let corrections = args.study.corrections.corrections();
     args.study.for_each_pet(config, &bar, |study, choice, out| {
-        let scan = Scan::load(study, choice, &corrections, true, &|stage, done, total| {
+        let scan = Scan::load(study, choice, &corrections, CtNeeds::ON_PET, &|stage, done, total| {
             bar.show(stage, done, total)
         })?;
         bar.show("writing", 0, 0);

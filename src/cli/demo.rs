@@ -86,7 +86,7 @@ fn write_study(folder: &Path) -> Result<(String, Vec<PathBuf>), Failure> {
     for (modality, images) in [("ct", &study.ct), ("pet", &study.pet)] {
         for (number, image) in (1..).zip(images) {
             let path = folder.join(format!("{modality}-{number:03}.dcm"));
-            fs::write(&path, DicomFile::new(image, Syntax::Explicit).to_bytes()).writing(&path)?;
+            fs::write(&path, DicomFile::bytes_of(image, Syntax::Explicit)).writing(&path)?;
             paths.push(path);
         }
     }

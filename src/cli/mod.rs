@@ -4,7 +4,9 @@ mod convert;
 mod demo;
 mod echo;
 mod fetch;
+mod install;
 mod jobs;
+mod models;
 mod options;
 mod runtime;
 mod segment;
@@ -69,6 +71,9 @@ enum Command {
     Convert(convert::Args),
     /// See and manage the node's jobs
     Jobs(jobs::Args),
+    /// Get published models, import your own, and list them
+    #[command(subcommand)]
+    Models(models::Command),
     /// Install or check ONNX Runtime
     #[command(subcommand)]
     Runtime(runtime::Command),
@@ -102,6 +107,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Segment(args) => segment::run(args, config()?),
         Command::Convert(args) => convert::run(&args, &config()?),
         Command::Jobs(args) => block_on(jobs::run(args, config()?)),
+        Command::Models(command) => block_on(models::run(command, config()?)),
         Command::Runtime(command) => runtime::run(command, config()?),
         Command::Echo(args) => block_on(echo::run(args, config()?)),
         Command::Send(args) => block_on(send::run(args, config()?)),

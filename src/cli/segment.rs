@@ -17,7 +17,7 @@ use crate::progress::{Progress, SILENT, Stopwatch};
 use crate::recipe::{Recipe, RecipeError};
 use crate::results::{REPORT_FILE, Report, Revision};
 use crate::scan::suv::Corrections;
-use crate::scan::{Scan, converted};
+use crate::scan::{CtNeeds, Scan, converted};
 use crate::study::{Choice, Folder, Modality, Study, Tracer};
 use crate::volume::nifti;
 
@@ -59,7 +59,8 @@ pub fn run(args: Args, mut config: Config) -> Result<(), Failure> {
     config.results.fractional |= args.fractional;
     pipeline::limit_threads(&config.inference);
 
-    let mut named = Recipe::load_all(&args.recipe)?;
+    let mut named =
+        Recipe::load_all(&args.recipe.iter().map(|name| config.installed_recipe(name)).collect_vec())?;
     named.extend(args.model.as_deref().map(Model::from_folder).transpose()?.map(Recipe::of_model));
     let bar = Bar::new();
     let mut session = Session {
@@ -73,16 +74,16 @@ pub fn run(args: Args, mut config: Config) -> Result<(), Failure> {
     let (folder, corrections) = (&args.study.study, args.study.corrections.corrections());
     if !is_converted(folder) {
         return args.study.for_each_pet(&config, &bar, |study, choice, out| {
-            session.segment(Some(choice), out, |with_ct, progress| {
-                Scan::load(study, choice, &corrections, with_ct, progress)
+            session.segment(Some(choice), out, |ct_needs, progress| {
+                Scan::load(study, choice, &corrections, ct_needs, progress)
             })
         });
     }
     if corrections != Corrections::default() {
         return Err(CommandError::AlreadyConverted.into());
     }
-    session.segment(None, &args.study.out, |with_ct, _| {
-        let scan = converted::read(folder, with_ct)?;
+    session.segment(None, &args.study.out, |ct_needs, _| {
+        let scan = converted::read(folder, ct_needs)?;
         Ok(Scan {
             tracer: args.study.tracer.as_deref().map(Tracer::supplied).or(scan.tracer.clone()),
             ..scan
@@ -112,7 +113,7 @@ impl Session<'_> {
         &mut self,
         choice: Option<&Choice>,
         out: &Path,
-        load: impl FnOnce(bool, Progress) -> Result<Scan, Failure>,
+        load: impl FnOnce(CtNeeds, Progress) -> Result<Scan, Failure>,
     ) -> Result<(), Failure> {
         let by_rule = match choice {
             _ if !self.named.is_empty() => Vec::new(),
@@ -128,7 +129,7 @@ impl Session<'_> {
         Recipe::check_distinct(&recipes)?;
         let bar = self.bar;
         let progress = |stage: &str, done, total| bar.show(stage, done, total);
-        let scan = load(recipes.iter().any(|recipe| recipe.needs_ct()), &progress)?;
+        let scan = load(Recipe::ct_needs(&recipes), &progress)?;
         pipeline::check_tracer(&recipes, scan.tracer.as_ref())?;
         self.stopwatch.lap("read");
 

@@ -22,6 +22,7 @@ pub use settings::{Inference, LesionSegments, Precision, Provider, Results, Stor
 use crate::dimse::{AeTitle, TlsFiles};
 use crate::failure::{AtPath, Failure, reported_as_failure};
 
+pub const RECIPE_FILE: &str = "recipe.toml";
 const SYSTEM_FILE: &str = "/etc/suvnode/suvnode.toml";
 
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
@@ -55,6 +56,7 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T, Con
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub data_dir: PathBuf,
+    pub models_dir: PathBuf,
     pub dicom: Dicom,
     pub http: Http,
     pub database: Database,
@@ -129,6 +131,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             data_dir: user_dir().join("data"),
+            models_dir: user_dir().join("models"),
             dicom: Dicom::default(),
             http: Http::default(),
             database: Database::default(),
@@ -167,6 +170,7 @@ impl Config {
         config.check().map_err(|problem| ConfigError::InvalidSetting(path.to_owned(), problem))?;
         let folder = path.parent().unwrap_or(path);
         config.data_dir = folder.join(&config.data_dir);
+        config.models_dir = folder.join(&config.models_dir);
         let TlsFiles { certificate, key, trusted } = &mut config.tls;
         let secrets = config
             .destinations
@@ -177,13 +181,23 @@ impl Config {
         for path in paths.chain(secrets.flatten().filter_map(Secret::file_mut)) {
             *path = folder.join(&*path);
         }
-        for recipe in
-            config.rules.iter_mut().flat_map(|rule| &mut rule.recipes).filter(|name| name.ends_with(".toml"))
-        {
-            *recipe = folder.join(&*recipe).display().to_string();
+        let mut rules = std::mem::take(&mut config.rules);
+        for recipe in rules.iter_mut().flat_map(|rule| &mut rule.recipes) {
+            *recipe = if recipe.ends_with(".toml") {
+                folder.join(&*recipe).display().to_string()
+            } else {
+                config.installed_recipe(recipe)
+            };
         }
+        config.rules = rules;
         config.rules.extend(rules::defaults()?);
         Ok(config)
+    }
+
+    /// The recipe file that `models pull` left under this name, or else `name` as it is.
+    pub fn installed_recipe(&self, name: &str) -> String {
+        let path = self.models_dir.join(name).join(RECIPE_FILE);
+        if path.is_file() { path.display().to_string() } else { name.to_owned() }
     }
 
     fn check(&self) -> Result<(), String> {

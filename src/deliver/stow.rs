@@ -1,10 +1,8 @@
 //! Delivery by STOW-RS (PS3.18 10.5), one object to a request so that each has its own status.
 
-use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use itertools::Itertools;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, StatusCode};
 use serde_json::Value;
@@ -14,7 +12,7 @@ use super::{DeliveryError, Verdict, read_file};
 use crate::config::Secret;
 use crate::dicom::DicomFile;
 use crate::dimse::{Status, TlsFiles};
-use crate::failure::Failure;
+use crate::failure::{Failure, with_causes};
 
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
@@ -97,6 +95,5 @@ fn judge(status: StatusCode, body: &[u8], sop_uid: &str) -> Result<Verdict, Fail
 }
 
 fn unreachable(error: reqwest::Error) -> Failure {
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    DeliveryError::WebUnreachable({ causes }.join(": ")).into()
+    DeliveryError::WebUnreachable(with_causes(&error)).into()
 }

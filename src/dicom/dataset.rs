@@ -103,7 +103,7 @@ impl DataSet {
             VR::IS => numbers.join("\\").into_bytes(),
             _ => numbers.map(decimal_string).join("\\").into_bytes(),
         };
-        self.with_bytes(tag, vr, bytes)
+        self.with_bytes(tag, vr, bytes.into_boxed_slice())
     }
 
     pub fn with_number(self, tag: Tag, number: impl Into<f64>) -> Self {

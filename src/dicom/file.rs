@@ -55,6 +55,13 @@ impl DicomFile {
         Self { meta: meta_of(dataset, syntax), body: body.into() }
     }
 
+    /// The whole file, with its preamble and meta header.
+    pub fn bytes_of(dataset: &DataSet, syntax: Syntax) -> Vec<u8> {
+        let mut bytes = meta_of(dataset, syntax).to_bytes();
+        encode(dataset, syntax, &mut bytes);
+        bytes
+    }
+
     /// The outer error is the disk's, the inner one the content's.
     pub fn read(path: &Path) -> io::Result<Result<Self, ParseError>> {
         let mut file = File::open(path)?;
@@ -112,10 +119,6 @@ impl DicomFile {
             }
             _ => self,
         }
-    }
-
-    pub fn to_bytes(&self) -> Vec<u8> {
-        [&self.meta.to_bytes()[..], &self.body].concat()
     }
 }
 

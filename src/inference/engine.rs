@@ -1,6 +1,7 @@
 //! Warm sessions for a set of models, on a provider that has been seen to work.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::runtime::Flavour;
 use super::{InferenceError, provider};
 use crate::config::{Inference, Provider, Tiling};
-use crate::models::{Manifest, Model};
+use crate::models::{Manifest, Model, Output};
 
 /// A process can load one build of the library, once.
 static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();
@@ -37,8 +38,8 @@ pub struct Engine {
     settings: Inference,
     environment: &'static Environment,
     report: ProviderReport,
-    /// By the network's digest.
-    sessions: HashMap<String, Session>,
+    /// By the network's digest, each with its number of output channels.
+    sessions: HashMap<String, (Session, usize)>,
 }
 
 impl Engine {
@@ -85,7 +86,7 @@ impl Engine {
             report: ProviderReport { name, precision, passed_over: Vec::new() },
             sessions: HashMap::new(),
         };
-        models.iter().try_for_each(|model| engine.warm_up(model))?;
+        models.iter().try_for_each(|model| engine.warm(model).map(drop))?;
         Ok(engine)
     }
 
@@ -97,11 +98,17 @@ impl Engine {
         self.settings.tiling
     }
 
-    fn warm_up(&mut self, model: &Model) -> Result<(), InferenceError> {
+    /// The model's number of output channels.
+    pub fn classes(&mut self, model: &Model) -> Result<usize, InferenceError> {
+        Ok(self.warm(model)?.1)
+    }
+
+    fn warm(&mut self, model: &Model) -> Result<&mut (Session, usize), InferenceError> {
         let (manifest, name) = (&model.manifest, self.report.name);
-        if self.sessions.contains_key(&manifest.sha256) {
-            return Ok(());
-        }
+        let vacancy = match self.sessions.entry(manifest.sha256.clone()) {
+            Entry::Occupied(warm) => return Ok(warm.into_mut()),
+            Entry::Vacant(vacancy) => vacancy,
+        };
         let failed = |why: &str| {
             InferenceError::ProviderFailed(
                 name,
@@ -110,27 +117,21 @@ impl Engine {
         };
         let session = provider::session(self.environment, name, &self.settings, &model.network);
         let mut session = session.map_err(|error| failed(&error.to_string()))?;
-        check_input(&session, manifest)?;
-        let blank = vec![0.0; manifest.inputs.len() * manifest.patch.element_product() as usize];
-        match run(&mut session, manifest, &blank, |_| ()) {
-            Err(InferenceError::InferenceFailed(_, why)) => return Err(failed(&why)),
-            outcome => outcome?,
+        let tile_len = manifest.patch.element_product() as usize;
+        match run(&mut session, manifest, &vec![0.0; manifest.inputs.len() * tile_len], <[f32]>::len) {
+            Err(InferenceError::InferenceFailed(_, why)) => Err(failed(&why)),
+            logits => Ok(vacancy.insert((session, logits? / tile_len))),
         }
-        self.sessions.insert(manifest.sha256.clone(), session);
-        Ok(())
     }
 
     /// Runs one tile, and gives `read` its logits, class by class.
-    pub(super) fn run(
+    pub(super) fn run<T>(
         &mut self,
         model: &Model,
         tile: &[f32],
-        read: impl FnOnce(&[f32]),
-    ) -> Result<(), InferenceError> {
-        self.warm_up(model)?;
-        self.sessions
-            .get_mut(&model.manifest.sha256)
-            .map_or(Ok(()), |session| run(session, &model.manifest, tile, read))
+        read: impl FnOnce(&[f32]) -> T,
+    ) -> Result<T, InferenceError> {
+        run(&mut self.warm(model)?.0, &model.manifest, tile, read)
     }
 }
 
@@ -150,55 +151,48 @@ fn probe_cuda(settings: &Inference) -> Result<(), String> {
     }
 }
 
-fn tensor_shape(channels: i64, manifest: &Manifest) -> [i64; 5] {
-    [1, channels, manifest.patch.z.into(), manifest.patch.y.into(), manifest.patch.x.into()]
-}
-
-fn check_input(session: &Session, manifest: &Manifest) -> Result<(), InferenceError> {
-    let wanted = tensor_shape(manifest.inputs.len() as i64, manifest);
-    let shapes: Vec<Vec<i64>> =
-        session.inputs().iter().filter_map(|input| Some(input.dtype().tensor_shape()?.to_vec())).collect();
-    match &shapes[..] {
-        [shape]
-            if shape.len() == 5
-                && shape.iter().zip(wanted).all(|(size, wanted)| *size < 0 || *size == wanted) =>
-        {
-            Ok(())
-        }
-        _ => Err(InferenceError::ModelMismatch(
-            manifest.name.clone(),
-            format!("it takes {shapes:?}, not {wanted:?}"),
-        )),
-    }
-}
-
-fn run(
+fn run<T>(
     session: &mut Session,
     manifest: &Manifest,
     tile: &[f32],
-    read: impl FnOnce(&[f32]),
-) -> Result<(), InferenceError> {
+    read: impl FnOnce(&[f32]) -> T,
+) -> Result<T, InferenceError> {
     let name = || manifest.name.clone();
     let failed = |error: ort::Error| InferenceError::InferenceFailed(name(), error.to_string());
-    let input = TensorRef::from_array_view((tensor_shape(manifest.inputs.len() as i64, manifest), tile))
+    let mismatch = |what: String| InferenceError::ModelMismatch(name(), what);
+
+    let taken = session
+        .inputs()
+        .iter()
+        .filter_map(|input| Some(input.dtype().tensor_shape()?.to_vec()))
+        .collect_vec();
+    // A 2D network has no axis for the patch's single slice.
+    let is_flat = manifest.patch.z == 1 && taken.first().is_some_and(|shape| shape.len() == 4);
+    let shape_with = |channels: i64| {
+        let sizes = manifest.patch.to_array().into_iter().rev().skip(is_flat.into());
+        [1, channels].into_iter().chain(sizes.map(i64::from)).collect_vec()
+    };
+    let given = shape_with(manifest.inputs.len() as i64);
+    let fits = |shape: &Vec<i64>| {
+        shape.len() == given.len() && shape.iter().zip(&given).all(|(size, given)| *size < 0 || size == given)
+    };
+    if !matches!(&taken[..], [shape] if fits(shape)) {
+        return Err(mismatch(format!("it takes {taken:?}, not {given:?}")));
+    }
+
+    let outputs = session
+        .run(ort::inputs![TensorRef::from_array_view((given, tile)).map_err(failed)?])
         .map_err(failed)?;
-    let outputs = session.run(ort::inputs![input]).map_err(failed)?;
-    let output = outputs
-        .values()
-        .next()
-        .ok_or_else(|| InferenceError::ModelMismatch(name(), "it has no output".into()))?;
+    let output = outputs.values().next().ok_or_else(|| mismatch("it has no output".into()))?;
     let (shape, logits) = output.try_extract_tensor::<f32>().map_err(failed)?;
-    let classes = shape.get(1).copied().unwrap_or_default();
-    let labelled = manifest.labels.iter().all(|label| i64::from(label.channel) < classes);
-    if shape[..] != tensor_shape(classes, manifest) || !labelled || classes > 256 {
-        return Err(InferenceError::ModelMismatch(
-            name(),
-            format!("it gives {:?}, not a patch of logits for each label", &shape[..]),
-        ));
+    let channels = shape.get(1).copied().unwrap_or_default();
+    let last_class = if manifest.output == Output::Regions { channels } else { channels - 1 };
+    let labelled = manifest.labels.iter().all(|label| i64::from(label.channel) <= last_class);
+    if shape[..] != shape_with(channels) || !labelled || last_class > u8::MAX.into() {
+        return Err(mismatch(format!("it gives {:?}, not a patch of logits for each label", &shape[..])));
     }
     if !logits.iter().fold(true, |all, logit| all & logit.is_finite()) {
         return Err(InferenceError::ModelNotFinite(name()));
     }
-    read(logits);
-    Ok(())
+    Ok(read(logits))
 }

@@ -1,15 +1,17 @@
 //! Runs models with ONNX Runtime: finds the library, picks a provider, and slides windows.
 
+mod accumulator;
 mod engine;
 mod predict;
+mod prepare;
 mod provider;
+mod restore;
 pub mod runtime;
-mod scores;
+pub mod scores;
 pub mod tiling;
 
 pub use engine::{Engine, ProviderReport};
 pub use predict::predict;
-pub use scores::Scores;
 
 use crate::config::Provider;
 use crate::failure::reported_as_failure;
@@ -41,5 +43,9 @@ pub enum InferenceError {
     ScanTooLarge(String, usize),
     #[error("the PET shows no body: no voxel reaches an SUV of {0}; check its unit, dose and weight")]
     EmptyScan(f32),
+    #[error(
+        "model {0} has too many classes to blend in memory, and its temporary files failed: {1}; free space in $TMPDIR"
+    )]
+    SpillFailed(String, std::io::Error),
 }
 reported_as_failure!(InferenceError);

@@ -10,6 +10,7 @@ use ort::session::builder::GraphOptimizationLevel;
 use super::InferenceError;
 use super::runtime::Flavour;
 use crate::config::{Inference, Precision, Provider};
+use crate::models::Network;
 
 /// The installed library that holds `provider`.
 pub fn library(provider: Provider, runtime_dir: Option<&Path>) -> Result<PathBuf, InferenceError> {
@@ -40,7 +41,7 @@ pub fn session(
     environment: &Environment,
     provider: Provider,
     settings: &Inference,
-    network: &[u8],
+    network: &Network,
 ) -> ort::Result<Session> {
     let threads = rayon::current_num_threads();
     let precision = precision(provider, settings.precision);
@@ -70,5 +71,9 @@ pub fn session(
     };
     // By default a provider that cannot register leaves the work to the CPU in silence.
     let providers: Vec<_> = providers.into_iter().map(|provider| provider.error_on_failure()).collect();
-    builder.with_execution_providers(providers)?.commit_from_memory(network)
+    let mut builder = builder.with_execution_providers(providers)?;
+    match network {
+        Network::Bundled(bytes) => builder.commit_from_memory(bytes),
+        Network::File(path) => builder.commit_from_file(path),
+    }
 }

@@ -5,8 +5,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::dicom::Code;
+use crate::scan::CtNeeds;
+use crate::volume::Interpolation;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub name: String,
@@ -18,12 +20,42 @@ pub struct Manifest {
     /// The directions in which the tensor's last, middle and first spatial axes run. `spacing_mm`
     /// and `patch` list the axes in that same order.
     pub orientation: String,
+    /// Zero keeps the image's own spacing along that axis.
     pub spacing_mm: DVec3,
     pub patch: IVec3,
     /// The least share of a patch that the next one covers too.
     pub overlap: f64,
+    #[serde(default = "linear")]
+    pub interpolation: Interpolation,
+    /// nnU-Net's rule for very anisotropic voxels.
+    #[serde(default)]
+    pub nearest_on_coarse_axis: bool,
+    #[serde(default)]
+    pub crop_to_nonzero: bool,
+    /// The windows cover the whole field of view, whatever the tiling setting.
+    #[serde(default)]
+    pub whole_field: bool,
+    /// Each mirrored axis doubles the time.
+    #[serde(default)]
+    pub mirror: [bool; 3],
+    #[serde(default)]
+    pub output: Output,
     pub inputs: Vec<Channel>,
     pub labels: Vec<Label>,
+}
+
+pub(super) fn linear() -> Interpolation {
+    Interpolation::Linear
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Output {
+    /// Logits of a softmax, with the background first.
+    #[default]
+    Classes,
+    /// A sigmoid's logit for each region. A later region is painted over an earlier one.
+    Regions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,42 +66,59 @@ pub enum Validation {
     Patients,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Channel {
     pub image: Image,
     pub normalisation: Normalisation,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Image {
     Suv,
     Ct,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Normalisation {
     None,
     Log1p,
-    Standardise { clip: [f32; 2], mean: f32, sd: f32 },
+    Standardise {
+        clip: [f32; 2],
+        mean: f32,
+        sd: f32,
+    },
+    /// By the image's own mean and deviation; if `masked`, those of the part that is not zero.
+    ZScore {
+        masked: bool,
+    },
+    /// From the image's own least and greatest value to 0 and 1.
+    UnitRange,
 }
 
 impl Normalisation {
-    pub fn apply(self, value: f32) -> f32 {
+    /// The kinds that need an image's statistics must first be turned into `Standardise`.
+    pub fn apply(self, values: &mut [f32]) {
         match self {
-            Self::None => value,
-            Self::Log1p => value.max(0.0).ln_1p(),
-            Self::Standardise { clip: [low, high], mean, sd } => (value.max(low).min(high) - mean) / sd,
+            Self::Log1p => values
+                .iter_mut()
+                .filter(|value| **value != 0.0)
+                .for_each(|value| *value = value.max(0.0).ln_1p()),
+            Self::Standardise { clip: [low, high], mean, sd } => {
+                values.iter_mut().for_each(|value| *value = (value.max(low).min(high) - mean) / sd);
+            }
+            Self::None | Self::ZScore { .. } | Self::UnitRange => {}
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Label {
-    /// The output channel; channel 0 is the background.
+    /// The class: an output channel, where channel 0 is the background; or a region, from 1.
     pub channel: u8,
     pub name: String,
     pub kind: LabelKind,
@@ -93,6 +142,11 @@ pub enum Side {
 }
 
 impl Label {
+    pub fn on_side(&self, side: Side) -> Self {
+        let suffix = if side == Side::Left { "L" } else { "R" };
+        Self { name: format!("{}_{suffix}", self.name), side: Some(side), ..self.clone() }
+    }
+
     pub fn is_sct(&self, value: &str) -> bool {
         self.code.scheme == "SCT" && self.code.value == value
     }
@@ -106,14 +160,15 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 impl Manifest {
-    /// From one voxel to the next along each axis, in patient space.
-    pub fn steps(&self) -> [DVec3; 3] {
+    /// Where each axis runs in patient space.
+    pub fn directions(&self) -> [DVec3; 3] {
         let mut directions = self.orientation.chars().map(direction);
-        self.spacing_mm.to_array().map(|mm| directions.next().unwrap_or_default() * mm)
+        [(); 3].map(|()| directions.next().unwrap_or_default())
     }
 
-    pub fn needs_ct(&self) -> bool {
-        self.inputs.iter().any(|input| input.image == Image::Ct)
+    pub fn ct_needs(&self) -> CtNeeds {
+        let takes = |image| self.inputs.iter().any(|input| input.image == image);
+        CtNeeds { on_pet: takes(Image::Ct) && takes(Image::Suv), native: !takes(Image::Suv) }
     }
 
     pub(super) fn check(&self) -> Result<(), &'static str> {
@@ -140,12 +195,12 @@ impl Manifest {
                 "orientation must be three capitals, one from each of L/R, P/A and S/I",
             ),
             (
-                self.spacing_mm.to_array().iter().all(|mm| (0.3..=20.0).contains(mm)),
-                "each spacing_mm must be 0.3 to 20",
+                self.spacing_mm.to_array().iter().all(|mm| *mm == 0.0 || (0.2..=20.0).contains(mm)),
+                "each spacing_mm must be 0.2 to 20, or 0 to keep the image's own",
             ),
             (
-                self.patch.min_element() >= 1 && self.patch.max_element() <= 512,
-                "each patch size must be 1 to 512",
+                self.patch.min_element() >= 1 && self.patch.as_dvec3().element_product() <= 512f64.powi(3),
+                "the patch must have 1 to 512³ voxels",
             ),
             ((0.0..=0.9).contains(&self.overlap), "overlap must be 0 to 0.9"),
             (

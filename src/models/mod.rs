@@ -1,25 +1,33 @@
-//! Models: an ONNX file and the manifest that says how to feed and read it.
+//! Models: an ONNX file and the manifest that says how to feed and read it, and the ways to get one.
 
+mod archive;
+pub mod catalogue;
+mod download;
+mod import;
+mod labels;
 mod manifest;
+pub mod nnunet;
 
-use std::borrow::Cow;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+pub use download::download;
+pub use import::{ImportError, Options, Staging, import};
 pub use manifest::{
-    Channel, Image, Label, LabelKind, Manifest, Normalisation, Side, Validation, is_plain_name,
+    Channel, Image, Label, LabelKind, Manifest, Normalisation, Output, Side, Validation, is_plain_name,
 };
 
 use crate::config::parse_toml;
-use crate::failure::{AtPath, Failure, reported_as_failure};
+use crate::failure::{AtPath, Failure, FileError, reported_as_failure};
 
-const MANIFEST_FILE: &str = "manifest.toml";
+pub const MANIFEST_FILE: &str = "manifest.toml";
 const NETWORK_FILE: &str = "model.onnx";
 
 /// Name, manifest and network of each model that is built into the program.
-const BUNDLED: [(&str, &str, &[u8]); 1] = [(
+pub const BUNDLED: [(&str, &str, &[u8]); 1] = [(
     "pet-unet",
     include_str!("../../onnx/pet-unet/manifest.toml"),
     include_bytes!("../../onnx/pet-unet/model.onnx"),
@@ -37,40 +45,61 @@ pub enum ModelError {
 }
 reported_as_failure!(ModelError);
 
+pub enum Network {
+    Bundled(&'static [u8]),
+    File(PathBuf),
+}
+
 pub struct Model {
     pub manifest: Manifest,
-    pub network: Cow<'static, [u8]>,
+    pub network: Network,
 }
 
 impl Model {
     /// A bundled model by name, or else the folder of that name below `base`.
     pub fn find(name: &str, base: &Path) -> Result<Self, Failure> {
         match BUNDLED.iter().find(|(bundled, ..)| *bundled == name) {
-            Some((_, manifest, network)) => Self::new(manifest, Cow::Borrowed(network), Path::new(name)),
+            Some((_, manifest, network)) => Ok(Self {
+                manifest: Manifest::parse(manifest, Path::new(name))?,
+                network: Network::Bundled(network),
+            }),
             None => Self::from_folder(&base.join(name)),
         }
     }
 
     pub fn from_folder(folder: &Path) -> Result<Self, Failure> {
-        let (manifest, network) = (folder.join(MANIFEST_FILE), folder.join(NETWORK_FILE));
-        let text = fs::read_to_string(&manifest).reading(&manifest)?;
-        Self::new(&text, fs::read(&network).reading(&network)?.into(), folder)
+        let (manifest, path) = (Manifest::read(&folder.join(MANIFEST_FILE))?, folder.join(NETWORK_FILE));
+        let found = file_digest::<Sha256>(&path)?;
+        if found != manifest.sha256 {
+            return Err(ModelError::ModelDigestMismatch { path, found, stated: manifest.sha256 }.into());
+        }
+        Ok(Self { manifest, network: Network::File(path) })
+    }
+}
+
+impl Manifest {
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        Self::parse(&fs::read_to_string(path).reading(path)?, path)
     }
 
-    fn new(manifest: &str, network: Cow<'static, [u8]>, folder: &Path) -> Result<Self, Failure> {
-        let path = folder.join(MANIFEST_FILE);
-        let mut manifest: Manifest = parse_toml(manifest, &path)?;
-        manifest.check().map_err(|problem| ModelError::InvalidManifest(path, problem))?;
+    fn parse(text: &str, path: &Path) -> Result<Self, Failure> {
+        let mut manifest: Self = parse_toml(text, path)?;
+        manifest.check().map_err(|problem| ModelError::InvalidManifest(path.to_owned(), problem))?;
         manifest.sha256.make_ascii_lowercase();
-        let found = hex::encode(Sha256::digest(&network));
-        if found != manifest.sha256 {
-            return Err(ModelError::ModelDigestMismatch {
-                path: folder.join(NETWORK_FILE),
-                found,
-                stated: manifest.sha256,
-            }
-            .into());
-        }
-        Ok(Self { manifest, network })
+        Ok(manifest)
     }
+}
+
+/// In hexadecimal.
+fn file_digest<D: Digest>(path: &Path) -> Result<String, FileError> {
+    let digest = || {
+        let (mut file, mut digest, mut buffer) = (File::open(path)?, D::new(), vec![0; 1 << 20]);
+        loop {
+            match file.read(&mut buffer)? {
+                0 => return io::Result::Ok(hex::encode(digest.finalize())),
+                length => digest.update(&buffer[..length]),
+            }
+        }
+    };
+    digest().reading(path)
 }

@@ -73,8 +73,7 @@ impl Worker {
         // A job that was queued under an earlier configuration may name other recipes.
         let recipes = load(&mut self.recipes, &choice.recipes)?;
         pipeline::check_tracer(&recipes, choice.tracer.as_ref())?;
-        let needs_ct = recipes.iter().any(|recipe| recipe.needs_ct());
-        let scan = Scan::load(&Study::new(files), &choice, &corrections, needs_ct, SILENT)?;
+        let scan = Scan::load(&Study::new(files), &choice, &corrections, Recipe::ct_needs(&recipes), SILENT)?;
         stopwatch.lap("read");
         let task = Task {
             scan: &scan,

@@ -15,6 +15,7 @@ pub use run::{Finding, Runner, Segmentation};
 use crate::config::parse_toml;
 use crate::failure::{AtPath, Failure, reported_as_failure};
 use crate::models::{Label, Model, Validation};
+use crate::scan::CtNeeds;
 use crate::study::Tracer;
 use wiring::{RecipeFile, Step};
 
@@ -26,7 +27,9 @@ const BUNDLED: [(&str, &str); 2] = [
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum RecipeError {
-    #[error("there is no recipe {0:?}; give organs, lesions, or the path of a .toml file")]
+    #[error(
+        "there is no recipe {0:?}; give organs, lesions, one from `suvnode models list`, or the path of a .toml file"
+    )]
     UnknownRecipe(String),
     #[error("{0}: {1}")]
     InvalidRecipe(PathBuf, String),
@@ -74,19 +77,24 @@ impl Recipe {
     pub fn of_model(model: Model) -> Self {
         let labels = model.manifest.labels.clone();
         let name = model.manifest.name.clone();
-        let steps = vec![Step::Predict(Arc::new(model)), Step::Classify { from: 0, labels: labels.clone() }];
+        let steps = vec![Step::Classify { models: vec![(Arc::new(model), 1.0)], labels: labels.clone() }];
         Self { name, steps, labels }
     }
 
     pub fn models(&self) -> impl Iterator<Item = &Model> {
-        self.steps.iter().filter_map(|step| match step {
-            Step::Predict(model) => Some(&**model),
+        let ensembles = self.steps.iter().filter_map(|step| match step {
+            Step::Classify { models, .. } => Some(models),
             _ => None,
-        })
+        });
+        ensembles.flatten().map(|(model, _)| &**model).unique_by(|model| &model.manifest.sha256)
     }
 
-    pub fn needs_ct(&self) -> bool {
-        self.models().any(|model| model.manifest.needs_ct())
+    pub fn ct_needs(recipes: &[&Recipe]) -> CtNeeds {
+        let needs = recipes.iter().flat_map(|recipe| recipe.models()).map(|model| model.manifest.ct_needs());
+        needs.fold(CtNeeds::default(), |a, b| CtNeeds {
+            on_pet: a.on_pet || b.on_pet,
+            native: a.native || b.native,
+        })
     }
 
     pub fn is_validated_on_patients(&self) -> bool {

@@ -1,8 +1,7 @@
 //! The steps that make and change masks.
 
-use std::sync::Arc;
-
-use super::{Finding, Segmentation};
+use super::Finding;
+use super::run::Classes;
 use crate::models::{Label, Side};
 use crate::volume::{Region, Volume, components};
 
@@ -10,7 +9,7 @@ use crate::volume::{Region, Volume, components};
 const TISSUE_SUV: f32 = 0.4;
 
 /// The masks of `labels` in a volume of classes and their probabilities.
-pub fn select(classes: Arc<Volume<[u8; 2]>>, labels: &[Label]) -> Segmentation {
+pub fn select(classes: &Classes, labels: &[Label]) -> Vec<Finding> {
     let grid = *classes.grid();
     let mut voxels = vec![None; 256];
     labels.iter().for_each(|label| voxels[usize::from(label.channel)] = Some(Vec::new()));
@@ -21,20 +20,28 @@ pub fn select(classes: Arc<Volume<[u8; 2]>>, labels: &[Label]) -> Segmentation {
     }
     let findings = labels.iter().filter_map(|label| {
         let region = Region::new(grid, voxels[usize::from(label.channel)].take()?)?;
-        Some(Finding { label: label.clone(), region })
+        Some(Finding { label: label.clone(), region, classes: classes.clone() })
     });
-    Segmentation { findings: findings.collect(), classes }
+    findings.collect()
+}
+
+/// Where two inputs mark one voxel, the later has it.
+pub fn merge<'a>(inputs: impl Iterator<Item = &'a [Finding]>) -> Vec<Finding> {
+    inputs.fold(Vec::new(), |merged, later| {
+        let taken = Region::union(later.iter().map(|finding| &finding.region));
+        let trimmed = merged.into_iter().filter_map(|finding: Finding| {
+            let region =
+                finding.region.filter(|voxel| !taken.as_ref().is_some_and(|taken| taken.contains(voxel)))?;
+            Some(Finding { region, ..finding })
+        });
+        trimmed.chain(later.iter().cloned()).collect()
+    })
 }
 
 pub fn keep_components(finding: &Finding, largest: usize, min_ml: f64) -> Option<Finding> {
     let parts = components(&finding.region);
     let region = Region::union(parts.iter().take(largest).filter(|part| part.volume_ml() >= min_ml))?;
-    Some(Finding { label: finding.label.clone(), region })
-}
-
-pub fn on_side(label: &Label, side: Side) -> Label {
-    let suffix = if side == Side::Left { "L" } else { "R" };
-    Label { name: format!("{}_{suffix}", label.name), side: Some(side), ..label.clone() }
+    Some(Finding { label: finding.label.clone(), region, classes: finding.classes.clone() })
 }
 
 /// Divides a paired organ at the body's midline, so that a single one keeps its true side.
@@ -53,7 +60,7 @@ pub fn split_sides(finding: &Finding, suv: &Volume<f32>) -> Vec<Finding> {
     let half = |side| {
         let region =
             finding.region.filter(|voxel| (grid.position(voxel).x > midline) == (side == Side::Left))?;
-        Some(Finding { label: on_side(&finding.label, side), region })
+        Some(Finding { label: finding.label.on_side(side), region, classes: finding.classes.clone() })
     };
     [Side::Left, Side::Right].into_iter().filter_map(half).collect()
 }

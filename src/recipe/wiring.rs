@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
-use super::{Recipe, RecipeError, steps};
+use super::{Recipe, RecipeError};
 use crate::failure::Failure;
 use crate::models::{Label, Model, Side, is_plain_name};
 
@@ -32,6 +33,10 @@ enum Written {
         from: String,
         labels: Option<Vec<String>>,
     },
+    Merge {
+        name: String,
+        from: Vec<String>,
+    },
     SplitSides {
         name: String,
         from: String,
@@ -46,11 +51,15 @@ enum Written {
     },
 }
 
-/// `from` is the position of an earlier step that gives what this one takes.
+/// Models, each with its weight in a mean of probabilities.
+pub type Ensemble = Vec<(Arc<Model>, f32)>;
+
+/// `from` is the position of an earlier step that gives masks. Scores are not worked out until they
+/// are classified, so that one model's need never be held for a whole volume.
 pub enum Step {
-    Predict(Arc<Model>),
-    Average { from: Vec<usize> },
-    Classify { from: usize, labels: Vec<Label> },
+    Scores(Ensemble),
+    Classify { models: Ensemble, labels: Vec<Label> },
+    Merge { from: Vec<usize> },
     SplitSides { from: usize, label: String },
     KeepComponents { from: usize, largest: usize, min_ml: f64 },
 }
@@ -120,18 +129,40 @@ fn connect(written: Written, earlier: &[Wired], path: &Path) -> Result<Wired, Fa
             .position(|label| label.name == name)
             .ok_or_else(|| invalid(format!("there is no label {name:?}; choose from {}", known())))
     };
+    let ensemble = |position: usize| match &earlier[position].step {
+        Step::Scores(models) => models.clone(),
+        _ => Vec::new(),
+    };
     let (name, gives, labels, step) = match written {
         Written::Predict { name, model } => {
             let model = Model::find(&model, path.parent().unwrap_or(path))?;
-            (name, Gives::Scores, model.manifest.labels.clone(), Step::Predict(model.into()))
+            (name, Gives::Scores, model.manifest.labels.clone(), Step::Scores(vec![(model.into(), 1.0)]))
         }
         Written::Average { name, from } => {
             let inputs = from.iter().map(|name| input(name, Gives::Scores)).collect::<Result<Vec<_>, _>>()?;
             let (from, labels): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
-            if labels.is_empty() || labels.iter().any(|other| *other != labels[0]) {
+            let share = 1.0 / from.len() as f32;
+            let models: Ensemble =
+                from.into_iter().flat_map(ensemble).map(|(model, weight)| (model, weight * share)).collect();
+            if labels.is_empty()
+                || !labels.iter().all_equal()
+                || !models.iter().map(|(model, _)| model.manifest.output).all_equal()
+            {
                 return Err(invalid(format!("step {name:?} needs one or more inputs with the same labels")));
             }
-            (name, Gives::Scores, labels[0].clone(), Step::Average { from })
+            (name, Gives::Scores, labels[0].clone(), Step::Scores(models))
+        }
+        Written::Merge { name, from } => {
+            let inputs = from.iter().map(|name| input(name, Gives::Masks)).collect::<Result<Vec<_>, _>>()?;
+            let (from, labels): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
+            let labels = labels.concat();
+            if labels.is_empty()
+                || labels.len() > u8::MAX.into()
+                || !labels.iter().map(|label| &label.name).all_unique()
+            {
+                return Err(invalid(format!("step {name:?} needs 1 to 255 labels, each with its own name")));
+            }
+            (name, Gives::Masks, labels, Step::Merge { from })
         }
         Written::Classify { name, from, labels: wanted } => {
             let (from, mut labels) = input(&from, Gives::Scores)?;
@@ -142,12 +173,12 @@ fn connect(written: Written, earlier: &[Wired], path: &Path) -> Result<Wired, Fa
             if labels.is_empty() {
                 return Err(invalid(format!("step {name:?} keeps no label")));
             }
-            (name, Gives::Masks, labels.clone(), Step::Classify { from, labels })
+            (name, Gives::Masks, labels.clone(), Step::Classify { models: ensemble(from), labels })
         }
         Written::SplitSides { name, from, label: paired } => {
             let (from, mut labels) = input(&from, Gives::Masks)?;
             let position = label(&labels, &paired)?;
-            let sided = [Side::Left, Side::Right].map(|side| steps::on_side(&labels[position], side));
+            let sided = [Side::Left, Side::Right].map(|side| labels[position].on_side(side));
             labels.splice(position..=position, sided);
             (name, Gives::Masks, labels, Step::SplitSides { from, label: paired })
         }

@@ -13,6 +13,7 @@ use crate::volume::{Region, components};
 
 const NUMBERED_LESIONS: usize = 30;
 const LIVER: &str = "10200004";
+const SPLEEN: &str = "78961009";
 const AORTA: &str = "15825003";
 
 /// A recipe with its output, or with the reason why it was skipped.
@@ -93,6 +94,20 @@ impl<'a> Findings<'a> {
         };
         let ((liver, blood_pool), sets) = rayon::join(references, sets);
         Self { runs, sets, liver, blood_pool }
+    }
+
+    /// Either the patient has situs inversus, or left and right have been swapped on the way.
+    pub fn liver_is_left_of_spleen(&self) -> bool {
+        self.runs.iter().flat_map(|(_, run)| run).any(|segmentation| {
+            let leftness = |code| {
+                segmentation
+                    .findings
+                    .iter()
+                    .find(|organ| organ.label.is_sct(code))
+                    .map(|organ| organ.region.centroid().x)
+            };
+            leftness(LIVER).zip(leftness(SPLEEN)).is_some_and(|(liver, spleen)| liver > spleen)
+        })
     }
 
     pub fn set(&self, recipe_index: usize, kind: LabelKind) -> Option<&SegmentSet<'a>> {

@@ -50,12 +50,7 @@ impl ResultFile {
     fn dicom(name: String, kind: ResultKind, dataset: &DataSet) -> Self {
         // Explicit VR cannot hold a long contour as DS, and planning systems expect Implicit VR.
         let syntax = if kind == ResultKind::Rtstruct { Syntax::Implicit } else { Syntax::Explicit };
-        Self {
-            name,
-            kind,
-            object: Some(ObjectId::of(dataset)),
-            bytes: DicomFile::new(dataset, syntax).to_bytes(),
-        }
+        Self { name, kind, object: Some(ObjectId::of(dataset)), bytes: DicomFile::bytes_of(dataset, syntax) }
     }
 
     fn pictures(stem: &str, picture: &Picture, object: DataSet) -> Result<Vec<Self>, EncodeError> {

@@ -16,6 +16,7 @@ use crate::study::{Choice, PassedOver, SeriesName, Tracer};
 
 pub const FORMAT: u32 = 1;
 pub const NOTHING_MARKED: &str = "The model marked nothing; this does not exclude disease";
+const SIDES_SWAPPED: &str = "The liver lies left of the spleen. Unless the patient has situs inversus, left and right are swapped: check the patient position and the model's orientation.";
 const USUAL_FDG_LIVER_SUV: std::ops::RangeInclusive<f64> = 1.0..=4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,6 +135,9 @@ impl Report {
         warnings.extend(
             recipes.iter().filter_map(|recipe| Some(format!("Skipped: {}.", recipe.skipped.as_ref()?))),
         );
+        if findings.liver_is_left_of_spleen() {
+            warnings.insert(0, SIDES_SWAPPED.into());
+        }
         warnings.extend(cut_off_warning(findings));
         let is_fdg = scan.tracer.as_ref().is_some_and(|tracer| tracer.is("FDG"));
         if let Some(liver) =

@@ -69,10 +69,11 @@ fn with_pixels(
     // Frames follow each other in one bit stream, lowest bit first (PS3.5 8.1.1).
     let mut pixels = vec![0u8; (frames.len() * grid.slice_len() * bits).div_ceil(8)];
     for (index, frame) in frames.iter().enumerate() {
+        let confidence = set.segmentation.confidence(set.segments[frame.segment - 1].label);
         for voxel in frame.voxels {
             let position = index * grid.slice_len() + grid.offset(voxel.with_z(0));
             match fractional {
-                true => pixels[position] = set.segmentation.confidence(*voxel),
+                true => pixels[position] = confidence(*voxel),
                 false => pixels[position / 8] |= 1 << (position % 8),
             }
         }

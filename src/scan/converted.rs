@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::ct::whole_units;
 use super::suv::{Normalisation, Provenance, SuvVolume};
-use super::{AIR_HU, Scan};
+use super::{AIR_HU, CtNeeds, Scan};
 use crate::failure::{AtPath, Failure};
 use crate::study::{Choice, Tracer, TracerSource};
 use crate::volume::{nifti, resample};
@@ -41,7 +42,7 @@ pub fn write(
         _ => nifti::write(&scan.suv.volume().map(|suv| suv * ratio as f32), &suv_path),
     };
     let write_ct = || match &scan.ct {
-        Some(ct) => nifti::write(&ct.map(|hu| hu.round_ties_even() as i16), &ct_path),
+        Some(ct) => nifti::write(&ct.map(whole_units), &ct_path),
         // An earlier study's CT would be taken for this one's.
         None if ct_path.exists() => fs::remove_file(&ct_path).writing(&ct_path),
         None => Ok(()),
@@ -60,7 +61,7 @@ pub fn write(
     Ok(fs::write(&path, serde_json::to_vec_pretty(&record).writing(&path)?).writing(&path)?)
 }
 
-pub fn read(folder: &Path, with_ct: bool) -> Result<Scan, Failure> {
+pub fn read(folder: &Path, ct_needs: CtNeeds) -> Result<Scan, Failure> {
     let (record_path, ct_path) = (folder.join(RECORD_FILE), folder.join(CT_FILE));
     let record = match record_path.exists() {
         true => {
@@ -70,9 +71,14 @@ pub fn read(folder: &Path, with_ct: bool) -> Result<Scan, Failure> {
     };
     let mut suv = nifti::read(&folder.join(SUV_FILE))?;
     suv.values_mut().iter_mut().for_each(|suv| *suv /= record.ratio_to_bw as f32);
-    let ct = (with_ct && ct_path.exists()).then(|| nifti::read(&ct_path)).transpose()?;
+    let ct = ((ct_needs.on_pet || ct_needs.native) && ct_path.exists())
+        .then(|| nifti::read(&ct_path))
+        .transpose()?;
     Ok(Scan {
-        ct: ct.map(|ct| resample(&ct, *suv.grid(), AIR_HU)),
+        native_ct: ct.as_ref().filter(|_| ct_needs.native).map(|ct| ct.map(whole_units)),
+        ct: ct
+            .filter(|_| ct_needs.on_pet)
+            .map(|ct| if ct.grid() == suv.grid() { ct } else { resample(&ct, *suv.grid(), AIR_HU) }),
         suv: SuvVolume::new(suv, record.suv)?,
         tracer: record.tracer,
         source: None,

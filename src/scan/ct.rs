@@ -1,6 +1,6 @@
 //! A CT stack, linearly interpolated onto the PET's grid.
 //!
-//! The CT is never held whole: each slice adds its share to the voxels within one slice of it and
+//! For that the CT is never held whole: each slice adds its share to the voxels within one slice of it and
 //! is dropped. Each is placed by its own position, so gantry tilt and uneven spacing are exact.
 
 use std::ops::Range;
@@ -12,8 +12,8 @@ use super::image::{ImageError, OpenImage, for_each_slice};
 use crate::dicom::{Attributes, tags};
 use crate::failure::Failure;
 use crate::progress::Progress;
-use crate::study::{Slice, Stack};
-use crate::volume::{Corners, Grid, Volume};
+use crate::study::{GeometryError, Slice, Stack};
+use crate::volume::{Corners, Grid, MAX_VOXELS, Volume};
 
 /// Padding, and whatever the CT does not reach, is air.
 pub const AIR_HU: f32 = -1024.0;
@@ -93,6 +93,40 @@ pub fn read_onto(stack: &Stack, pet: Grid, progress: Progress) -> Result<Volume<
     drop(sums);
     volume.values_mut().iter_mut().for_each(|value| *value += AIR_HU);
     Ok(volume)
+}
+
+/// The CT on its own grid. One that has none, being tilted or uneven, goes onto a grid of its own
+/// fineness along the PET's axes.
+pub fn read_native(stack: &Stack, pet: &Grid, progress: Progress) -> Result<Volume<i16>, Failure> {
+    let Ok(grid) = stack.grid() else {
+        let plane = stack.slices()[0].plane;
+        let spacing = DVec3::new(plane.column_step.length(), plane.row_step.length(), stack.spacing_mm())
+            .max(DVec3::ONE);
+        let grid = pet.covering([0, 1, 2].map(|axis| pet.step(axis).normalize() * spacing[axis]));
+        if grid.size.as_dvec3().element_product() > MAX_VOXELS as f64 {
+            return Err(GeometryError::VolumeTooLarge(grid.size.as_dvec3().element_product() as usize).into());
+        }
+        return Ok(read_onto(stack, grid, progress)?.map(whole_units));
+    };
+    let mut volume = Volume::filled(grid, 0);
+    let tasks = stack.slices().iter().zip(volume.values_mut().chunks_mut(grid.slice_len()));
+    for_each_slice(
+        tasks,
+        |done, total| progress("reading CT", done, total),
+        |image, slice, values| {
+            let above_air = hounsfield_above_air(image, slice)?;
+            values
+                .iter_mut()
+                .zip(above_air)
+                .for_each(|(value, above_air)| *value = whole_units(above_air + AIR_HU));
+            Ok(())
+        },
+    )?;
+    Ok(volume)
+}
+
+pub fn whole_units(hounsfield: f32) -> i16 {
+    hounsfield.round_ties_even() as i16
 }
 
 fn hounsfield_above_air(image: &OpenImage, slice: &Slice) -> Result<Vec<f32>, Failure> {

@@ -20,11 +20,24 @@ use crate::study::{Choice, SeriesName, Stack, Study, Tracer, TracerSource, Whole
 use crate::volume::Volume;
 use suv::{Corrections, SuvVolume};
 
+/// Which forms of the CT's pixels are wanted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CtNeeds {
+    pub on_pet: bool,
+    pub native: bool,
+}
+
+impl CtNeeds {
+    pub const ON_PET: Self = Self { on_pet: true, native: false };
+}
+
 /// One PET and its CT, ready for a recipe.
 pub struct Scan {
     pub suv: SuvVolume,
     /// Hounsfield units on the PET's grid, if there is a CT and it was asked for.
     pub ct: Option<Volume<f32>>,
+    /// The same at the CT's own resolution.
+    pub native_ct: Option<Volume<i16>>,
     pub tracer: Option<Tracer>,
     /// `None` for a scan read from NIfTI.
     pub source: Option<Source>,
@@ -36,7 +49,7 @@ impl Scan {
         study: &Study,
         choice: &Choice,
         corrections: &Corrections,
-        with_ct_pixels: bool,
+        ct_needs: CtNeeds,
         progress: Progress,
     ) -> Result<Self, Failure> {
         study.check_patient()?;
@@ -45,12 +58,14 @@ impl Scan {
             (choice.ct.as_ref().map(|name| stack(study, name).map_err(in_series("CT", name)))).transpose()?;
         let grid = pet.grid().map_err(|error| in_series("PET", &choice.pet)(error.into()))?;
         let suv = pet::read(&pet, grid, corrections, progress)?;
-        let hounsfield = ct.as_ref().filter(|_| with_ct_pixels).map(|ct| ct::read_onto(ct, grid, progress));
+        let hounsfield = ct.as_ref().filter(|_| ct_needs.on_pet).map(|ct| ct::read_onto(ct, grid, progress));
+        let native = ct.as_ref().filter(|_| ct_needs.native).map(|ct| ct::read_native(ct, &grid, progress));
         let source = Source::new(choice, &pet, ct.as_ref())?;
         Ok(Self {
             warnings: [suv.provenance().warnings.clone(), warnings(choice, ct.as_ref(), &source)].concat(),
             suv,
             ct: hounsfield.transpose()?,
+            native_ct: native.transpose()?,
             tracer: choice.tracer.clone(),
             source: Some(source),
         })

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Image, Modality, Plane, Series};
 use crate::failure::reported_as_failure;
-use crate::volume::Grid;
+use crate::volume::{Grid, MAX_VOXELS};
 
 const SAME_POSITION_MM: f64 = 0.02;
 /// A step this many times the usual one has lost a slice.
@@ -16,7 +16,6 @@ const GAP_RATIO: f64 = 1.5;
 const ROUNDING_VOXELS: f64 = 0.1;
 /// Finer than any PET scanner resolves.
 const FINEST_MM: f64 = 0.25;
-const MAX_VOXELS: usize = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]

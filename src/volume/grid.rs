@@ -1,7 +1,7 @@
 //! Where a volume's voxels lie in the patient.
 
 use glam::{DAffine3, DMat3, DVec3, IVec3};
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 
 /// Column, row and slice.
 pub type Voxel = IVec3;
@@ -29,6 +29,37 @@ impl Grid {
         let size = (extent - 0.01).ceil().max(DVec3::ONE);
         let centre = self.to_patient.transform_point3((self.size.as_dvec3() - 1.0) / 2.0);
         Self::new(size.as_ivec3(), centre - axes * (size - 1.0) / 2.0, steps)
+    }
+
+    /// The same voxels, with the axes swapped and reversed to run as nearly as they can along
+    /// `directions`.
+    pub fn turned_towards(&self, directions: [DVec3; 3]) -> Self {
+        let agreement = |axes: &Vec<usize>| -> f64 {
+            (0..3).map(|axis| self.step(axes[axis]).normalize().dot(directions[axis]).abs()).sum()
+        };
+        let axes = (0..3)
+            .permutations(3)
+            .max_by(|a, b| agreement(a).total_cmp(&agreement(b)))
+            .unwrap_or(vec![0, 1, 2]);
+        let (mut size, mut first, mut steps) = (IVec3::ZERO, Voxel::ZERO, directions);
+        for (axis, &own) in axes.iter().enumerate() {
+            (size[axis], steps[axis]) = (self.size[own], self.step(own));
+            if steps[axis].dot(directions[axis]) < 0.0 {
+                (first[own], steps[axis]) = (size[axis] - 1, -steps[axis]);
+            }
+        }
+        Self::new(size, self.position(first), steps)
+    }
+
+    /// The same extent, divided into `size` voxels.
+    pub fn resized(&self, size: IVec3) -> Self {
+        let scale = self.size.as_dvec3() / size.as_dvec3();
+        Self {
+            size,
+            to_patient: self.to_patient
+                * DAffine3::from_translation((scale - 1.0) / 2.0)
+                * DAffine3::from_scale(scale),
+        }
     }
 
     /// The part of the lattice that starts at `first`; it may reach outside this grid.

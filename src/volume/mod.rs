@@ -5,11 +5,16 @@ mod grid;
 pub mod nifti;
 mod region;
 mod resample;
+mod resize;
 
 pub use distance::depth_mm;
 pub use grid::{Grid, Voxel};
 pub use region::{Region, components};
 pub use resample::{Corners, resample};
+pub use resize::{Interpolation, TIE, Taps, resize};
+
+/// Six times what a total-body scanner makes.
+pub const MAX_VOXELS: usize = 1 << 30;
 
 /// Values on a grid, with the column index running fastest.
 #[derive(Clone, Debug, PartialEq)]

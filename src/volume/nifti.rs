@@ -8,13 +8,12 @@ use ndarray::{ArrayView3, Ix3};
 use nifti::writer::WriterOptions;
 use nifti::{DataElement, IntoNdArray, NiftiHeader, NiftiObject, ReaderOptions};
 
-use super::{Grid, Volume};
+use super::{Grid, MAX_VOXELS, Volume};
 use crate::failure::{AtPath, FileError};
 
 const LPS_TO_RAS: DVec3 = DVec3::new(-1.0, -1.0, 1.0);
 const SCANNER_COORDINATES: i16 = 1;
 const MILLIMETRES: u8 = 2;
-const MAX_VOXELS: usize = 1 << 30;
 
 pub fn write<T: DataElement + bytemuck::Pod>(volume: &Volume<T>, path: &Path) -> Result<(), FileError> {
     let grid = volume.grid();

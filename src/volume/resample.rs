@@ -31,39 +31,38 @@ impl Corners {
     }
 
     #[inline]
-    pub fn offsets(&self) -> [usize; 8] {
-        let [x, y, z] = self.strides;
-        [0, x, y, x + y, z, x + z, y + z, x + y + z].map(|step| self.first + step)
+    pub fn interpolate(&self, values: &[f32]) -> f32 {
+        let (below, above) =
+            (self.interpolate_in_slice(values), self.interpolate_in_slice(&values[self.strides[2]..]));
+        mix(below, above, self.fraction.z)
     }
 
+    /// Between the four corners in the lower slice.
     #[inline]
-    pub fn interpolate(&self, values: &[f32]) -> f32 {
-        let mix = |a: f32, b: f32, fraction: f32| a + (b - a) * fraction;
-        let [a, b, c, d, e, f, g, h] = self.offsets().map(|offset| values[offset]);
-        let Vec3 { x, y, z } = self.fraction;
-        mix(mix(mix(a, b, x), mix(c, d, x), y), mix(mix(e, f, x), mix(g, h, x), y), z)
+    pub fn interpolate_in_slice(&self, values: &[f32]) -> f32 {
+        let [x, y, _] = self.strides;
+        let [a, b, c, d] = [0, x, y, x + y].map(|step| values[self.first + step]);
+        mix(mix(a, b, self.fraction.x), mix(c, d, self.fraction.x), self.fraction.y)
     }
 }
 
-impl<T: Copy + Send + Sync> Volume<T> {
-    /// A volume on `target` whose values are read from the `source` grid, or are `outside` it.
-    pub fn sampled(target: Grid, source: &Grid, outside: T, read: impl Fn(&Corners) -> T + Sync) -> Self {
-        let to_source = target.to_indices_of(source);
-        let mut volume = Self::filled(target, outside);
-        let columns = target.size.x as usize;
-        volume.values.par_chunks_mut(columns).enumerate().for_each(|(row, values)| {
-            let start = to_source.transform_point3(target.voxel(row * columns).as_dvec3());
-            for (column, value) in values.iter_mut().enumerate() {
-                let index = start + to_source.matrix3.x_axis * column as f64;
-                if let Some(corners) = Corners::around(source, index) {
-                    *value = read(&corners);
-                }
-            }
-        });
-        volume
-    }
+fn mix(from: f32, to: f32, fraction: f32) -> f32 {
+    from + (to - from) * fraction
 }
 
 pub fn resample(source: &Volume<f32>, target: Grid, outside: f32) -> Volume<f32> {
-    Volume::sampled(target, source.grid(), outside, |corners| corners.interpolate(source.values()))
+    let to_source = target.to_indices_of(source.grid());
+    let mut volume = Volume::filled(target, outside);
+    let columns = target.size.x as usize;
+    volume.values.par_chunks_mut(columns).enumerate().for_each(|(row, values)| {
+        let start = to_source.transform_point3(target.voxel(row * columns).as_dvec3());
+        for (column, value) in values.iter_mut().enumerate() {
+            if let Some(corners) =
+                Corners::around(source.grid(), start + to_source.matrix3.x_axis * column as f64)
+            {
+                *value = corners.interpolate(source.values());
+            }
+        }
+    });
+    volume
 }

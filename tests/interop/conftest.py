@@ -1,13 +1,7 @@
 from contextlib import ExitStack
 
 import pytest
-from programs import DATA, Node, Orthanc, segment, suvnode
-
-
-def real(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"the real data set {name} is absent; see DATA in the Makefile")
-    return DATA / name
+from programs import Node, Orthanc, real, segment, suvnode
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "target/data"
 SUVNODE = ROOT / "target/release/suvnode"
@@ -16,6 +18,18 @@ VENV = Path(sys.executable).parent
 NODE_PORT, PACS_PORT, WEB_PORT = 11112, 4242, 8042
 QUICK = "[timing]\nquiet = '500ms'\nquiet_if_unsure = '2s'\nwait_for_missing = '3s'\n"
 PACS = f"[[destinations]]\nname = 'pacs'\nurl = 'dicom://PACS@127.0.0.1:{PACS_PORT}'\n"
+
+
+def real(name, folder=DATA):
+    """A data set that the Makefile has unpacked."""
+    if not (folder / name).exists():
+        pytest.skip(f"the real data set {name} is absent; see DATA in the Makefile")
+    return folder / name
+
+
+def shared_data(name):
+    """A data set that needs no unpacking."""
+    return real(name, (ROOT / os.environ.get("DATA", "../shared/data")).resolve())
 
 
 def run(*command, check=True, **options):
@@ -84,7 +98,7 @@ class Server:
     def __exit__(self, *_):
         self.process.terminate()
         self.process.wait(30)
-        if "pytest" in sys.modules:
+        if "PYTEST_CURRENT_TEST" in os.environ:
             print(self.log()[-2000:])
 
     def log(self):

@@ -210,3 +210,15 @@ def test_a_model_that_cannot_answer_fails_and_never_gives_an_empty_mask(model, c
     folder = linear_model(tmp_path / "model", SPACING, **model)
     done = suvnode("segment", study, "--model", folder, "--out", tmp_path / "out", check=False)
     assert done.returncode == 1 and code in done.stderr and not (tmp_path / "out").exists()
+
+
+def test_logits_that_spill_to_disk_give_the_same_labels(tmp_path):
+    """Sixteen planes of 200 classes are 640 MB. The highest logit is that of the class nearest the SUV."""
+    classes = np.arange(200)
+    suv = np.random.default_rng(0).integers(1, 4, (20, 56, 56)).repeat(4, 1).repeat(4, 2)
+    suv[::2] += 196
+    labels = [(f"Part {value}", "organ", "91723000") for value in classes[1:]]
+    model = linear_model(tmp_path / "model", SPACING, classes, -(classes**2) / 2, labels=labels)
+    study = write(series(new_study(), "PT", suv, SPACING), tmp_path / "study")
+    out = segment(study, tmp_path / "out", "--model", model, "--precision", "f32")
+    assert np.array_equal(read_nifti(out / "painted.nii.gz")[0], suv)

@@ -47,7 +47,8 @@ fn a_value_too_long_for_explicit_vr_survives() {
 fn a_file_with_no_preamble_or_with_rubbish_after_its_pixels_is_read() {
     let file = DicomFile::new(&chest().pet[0], Syntax::Implicit);
     let bare = DicomFile::from_bytes(file.body.clone()).unwrap();
-    let trailing = DicomFile::from_bytes([file.to_bytes(), vec![0xFF; 7]].concat().into()).unwrap();
+    let trailing =
+        DicomFile::from_bytes([&file.meta.to_bytes()[..], &file.body, &[0xFF; 7]].concat().into()).unwrap();
     assert_eq!(bare.meta, file.meta);
     assert_eq!(trailing.dataset(), file.dataset());
 }
@@ -60,7 +61,7 @@ fn a_header_that_an_anonymiser_left_stale_gives_way_to_the_data_set() {
         transfer_syntax: uids::EXPLICIT_VR_LITTLE_ENDIAN.into(),
         ..file.meta.clone()
     };
-    let read = DicomFile::from_bytes(DicomFile { meta: stale, ..file.clone() }.to_bytes().into()).unwrap();
+    let read = DicomFile::from_bytes([&stale.to_bytes()[..], &file.body].concat().into()).unwrap();
     assert_eq!(read.reconciled().meta, file.meta);
 }
 

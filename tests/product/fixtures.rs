@@ -9,8 +9,8 @@ use suvnode::config::Config;
 use suvnode::dicom::{Attributes, DataSet, DicomFile, Syntax, Tag, new_uid, tags};
 use suvnode::failure::Failure;
 use suvnode::progress::SILENT;
-use suvnode::scan::Scan;
 use suvnode::scan::suv::Corrections;
+use suvnode::scan::{CtNeeds, Scan};
 use suvnode::simulation::{Phantom, SimulatedStudy};
 use suvnode::study::{Folder, select};
 use tempfile::TempDir;
@@ -56,7 +56,7 @@ pub fn uid(image: &DataSet, tag: Tag) -> String {
 pub fn write_study(images: &[DataSet]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for (index, image) in images.iter().enumerate() {
-        let bytes = DicomFile::new(image, Syntax::Explicit).to_bytes();
+        let bytes = DicomFile::bytes_of(image, Syntax::Explicit);
         fs::write(folder.path().join(format!("{index:04}")), bytes).unwrap();
     }
     folder
@@ -70,7 +70,7 @@ pub fn load_corrected(images: &[DataSet], corrections: Corrections) -> Result<Sc
     let folder = write_study(images);
     let study = Folder::read(folder.path(), SILENT)?.studies.remove(0);
     let choices = select(&study, &config("")?.rules, None, None)?;
-    Scan::load(&study, &choices[0], &corrections, true, SILENT)
+    Scan::load(&study, &choices[0], &corrections, CtNeeds::ON_PET, SILENT)
 }
 
 pub fn load(images: &[DataSet]) -> Result<Scan, Failure> {

@@ -13,7 +13,7 @@ fn main() {
     let paths: Vec<_> = std::env::args().skip(1).collect();
     let phantom = Phantom { pet_pixel_mm: 40.0, ct_pixel_mm: 40.0, slice_mm: 40.0, range_mm: 300.0..380.0 };
     let file = DicomFile::new(&phantom.study().pet[0], Syntax::Explicit);
-    std::fs::write(&paths[0], file.to_bytes()).unwrap();
+    std::fs::write(&paths[0], [&file.meta.to_bytes()[..], &file.body].concat()).unwrap();
 
     let request = AssociationRQ {
         protocol_version: 1,

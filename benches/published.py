@@ -1,0 +1,47 @@
+"""`python -m benches.published` times networks of the published models' shapes, with random weights."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from programs import DATA, SUVNODE, run, shared_data, suvnode
+from stock import save_results
+
+# Spacing in mm and classes, for TotalSegmentator's network.
+PLAIN = {"1.5 mm": (1.5, 25), "3 mm": (3.0, 118), "6 mm": (6.0, 118)}
+
+
+def plans_and_dataset(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    plans = json.loads(shared_data("plans/lesiontracer/nnUNetResEncUNetLPlansMultiTalent.json").read_text())
+    if name not in PLAIN:
+        return plans, {"channel_names": {0: "CT", 1: "CT"}, "labels": {"background": 0, "tumour": 1}}
+    (mm, classes), configuration = PLAIN[name], plans["configurations"]["3d_fullres"]
+    configuration |= {
+        "spacing": [mm] * 3,
+        "patch_size": [128] * 3,
+        "normalization_schemes": ["CTNormalization"],
+    }
+    configuration["resampling_fn_data_kwargs"]["order"] = 1
+    network = configuration["architecture"]
+    network["network_class_name"] = network["network_class_name"].replace("ResidualEncoder", "PlainConv")
+    del network["arch_kwargs"]["n_blocks_per_stage"]
+    network["arch_kwargs"] |= {"n_conv_per_stage": 2, "n_conv_per_stage_decoder": 2}
+    labels = {"background": 0} | {f"class {value}": value for value in range(1, classes)}
+    return plans, {"channel_names": {0: "CT"}, "labels": labels}
+
+
+print("| network | load and segment, s | MiB |\n|---|---|---|")
+for name in ["LesionTracer", *PLAIN]:
+    with tempfile.TemporaryDirectory() as scratch:
+        results, model, out = (Path(scratch, part) for part in ("results", "model", "out"))
+        save_results(results, *plans_and_dataset(name), "3d_fullres", (0,), ())
+        suvnode("models", "import", results, "--out", model)
+        if name in PLAIN:
+            manifest = model / "manifest.toml"
+            manifest.write_text(manifest.read_text().replace("overlap = 0.5", "overlap = 0.2"))
+        command = SUVNODE, "segment", DATA / "lung-petct", "--out", out, "--model", model
+        peak_kib = int(run("/usr/bin/time", "-f", "%M", *command, timeout=3600).stderr.split()[-1])
+        stages = json.loads((out / "report.json").read_text())["timings"]
+        seconds = sum(stage["seconds"] for stage in stages if stage["stage"] in ("load", "segment"))
+        print(f"| {name} | {seconds:.3g} | {peak_kib // 1024} |", flush=True)
