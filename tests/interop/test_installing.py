@@ -7,10 +7,11 @@ import pickle
 import zipfile
 
 import numpy as np
+import pydicom
 import pytest
-from programs import SUVNODE, read_json, run
+from programs import QUICK, SUVNODE, read_json, run, storescu
 from publisher import publishing
-from studies import linear_model, new_study, read_nifti, series, write
+from studies import linear_model, new_study, read_nifti, series, small_study, write
 
 SHORT_MANIFEST = """
     orientation = "RAS"
@@ -149,3 +150,16 @@ def test_a_liver_left_of_the_spleen_is_flagged(site, network, liver_on_left):
     site.run("segment", "study", "--out", "out", "--nifti", "--recipe", "organs")
     assert (read_nifti(site.folder / "out/organs.nii.gz")[0] == suv // 7).all()
     assert ("left of the spleen" in str(read_json(site.folder / "out/report.json"))) == liver_on_left
+
+
+def test_a_rule_names_a_pulled_model_in_the_daemon(site, network, start_node):
+    (site.folder / "mine.onnx").write_bytes(network)
+    site.run("models", "pull", "mine.onnx", "--manifest", "organs.toml")
+    archive = f"[[destinations]]\nname = 'archive'\nurl = '{(site.folder / 'archive').as_uri()}'\n"
+    node = start_node(
+        f"models_dir = '../models'\n{QUICK}{archive}[[rules]]\nname = 'all'\nrecipes = ['mine']"
+    )
+    storescu(small_study(site.folder / "study"))
+    node.reaches("done")
+    (seg,) = (site.folder / "archive").rglob("*seg.dcm")
+    assert "Spleen" in [segment.SegmentLabel for segment in pydicom.dcmread(seg).SegmentSequence]
