@@ -86,12 +86,14 @@ pub fn encode(
     let origin = Origin::new(&source.template, &source.pet.name, report.research, revision);
     let placement = rtstruct::Placement::new(source, scan.suv.volume().grid());
     report.warnings.extend(placement.warnings(findings));
+    let traced =
+        placement.trace(findings).map_err(|warning| report.warnings.push(warning)).unwrap_or_default();
     let report = &*report;
 
     let encode_masks =
         || {
             let (structures, segs) = rayon::join(
-                || rtstruct::encode(&origin, &placement, findings, report),
+                || rtstruct::encode(&origin, &placement, traced, report),
                 || {
                     findings
                         .sets

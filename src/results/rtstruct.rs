@@ -17,6 +17,9 @@ use crate::volume::{Grid, Voxel};
 
 /// The longest name that every planning system takes (AAPM TG-263).
 const MAX_NAME: usize = 16;
+/// Several times what a hundred organs need on a thin-slice CT. Only noise has more.
+const MAX_CONTOURS: usize = 500_000;
+const MAX_POINTS: usize = 10_000_000;
 const PARALLEL_DEGREES: f64 = 0.1;
 /// What Referenced Study Sequence has always named as a study's class.
 const DETACHED_STUDY_MANAGEMENT: &str = "1.2.840.10008.3.1.2.3.1";
@@ -28,6 +31,15 @@ pub struct Placement<'a> {
     slabs: Vec<Slab>,
     grid: &'a Grid,
     ct_is_tilted: bool,
+}
+
+/// A slice, and the corners of the PET's pixels that one contour on it joins.
+type Outline<'a> = (&'a SourceSlice, Vec<IVec2>);
+
+pub struct Traced<'a> {
+    set: &'a SegmentSet<'a>,
+    segment: &'a Segment<'a>,
+    outlines: Vec<Outline<'a>>,
 }
 
 impl<'a> Placement<'a> {
@@ -91,11 +103,29 @@ impl<'a> Placement<'a> {
         warnings.into_iter().flatten().collect()
     }
 
-    fn contours(&self, segment: &Segment) -> Vec<DataSet> {
-        let planes = self.slices.iter().zip(reslice(&segment.region, &self.slabs));
-        let on_planes = planes
-            .flat_map(|(slice, pixels)| outlines(&pixels).into_iter().map(move |corners| (slice, corners)));
-        let contour = |(slice, corners): (&&SourceSlice, Vec<IVec2>)| {
+    /// Each segment that has a contour. The error is a warning for the report.
+    pub fn trace<'s>(&'s self, findings: &'s Findings) -> Result<Vec<Traced<'s>>, String> {
+        let segments =
+            findings.sets.iter().flat_map(|set| set.segments.iter().map(move |segment| (set, segment)));
+        let traced = segments.collect_vec().into_par_iter().map(|(set, segment)| {
+            let planes = self.slices.iter().zip(reslice(&segment.region, &self.slabs));
+            let on_planes = planes.flat_map(|(slice, pixels)| {
+                outlines(&pixels).into_iter().map(move |corners| (*slice, corners))
+            });
+            Traced { set, segment, outlines: on_planes.collect() }
+        });
+        let traced: Vec<_> = traced.filter(|traced| !traced.outlines.is_empty()).collect();
+        let sizes = || traced.iter().flat_map(|traced| &traced.outlines).map(|(_, corners)| corners.len());
+        match (sizes().count(), sizes().sum::<usize>()) {
+            (contours, points) if contours > MAX_CONTOURS || points > MAX_POINTS => Err(format!(
+                "There is no RTSTRUCT: the masks are so scattered that it would need {contours} contours of {points} points in all. The SEG has them; check the model."
+            )),
+            _ => Ok(traced),
+        }
+    }
+
+    fn contours(&self, outlines: Vec<Outline>) -> Vec<DataSet> {
+        let contour = |(slice, corners): Outline| {
             let points = corners.iter().flat_map(|corner| {
                 let below = self.grid.to_patient.transform_point3((corner.as_dvec2() - 0.5).extend(0.0));
                 let point = below + self.grid.step(2) * slices_to(&slice.plane, below, self.grid);
@@ -107,7 +137,7 @@ impl<'a> Placement<'a> {
                 .with_count(tags::NUMBER_OF_CONTOUR_POINTS, corners.len())
                 .with_numbers(tags::CONTOUR_DATA, points)
         };
-        on_planes.map(contour).collect()
+        outlines.into_iter().map(contour).collect()
     }
 }
 
@@ -121,18 +151,13 @@ fn slices_to(plane: &Plane, point: DVec3, grid: &Grid) -> f64 {
 pub fn encode(
     origin: &Origin,
     placement: &Placement,
-    findings: &Findings,
+    traced: Vec<Traced>,
     report: &Report,
 ) -> Option<DataSet> {
-    let segments = findings
-        .sets
-        .iter()
-        .flat_map(|set| set.segments.iter().map(move |segment| (set, segment)))
-        .collect_vec();
-    let drawn: Vec<_> = (segments.into_par_iter())
-        .map(|(set, segment)| (set, segment, placement.contours(segment)))
-        .filter(|(.., contours)| !contours.is_empty())
-        .collect();
+    let drawn = traced
+        .into_par_iter()
+        .map(|Traced { set, segment, outlines }| (set, segment, placement.contours(outlines)));
+    let drawn: Vec<_> = drawn.collect();
     let (mut names, mut regions, mut shapes, mut observations) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (number, (set, segment, contours)) in (1..).zip(drawn) {

@@ -222,3 +222,12 @@ def test_logits_that_spill_to_disk_give_the_same_labels(tmp_path):
     study = write(series(new_study(), "PT", suv, SPACING), tmp_path / "study")
     out = segment(study, tmp_path / "out", "--model", model, "--precision", "f32")
     assert np.array_equal(read_nifti(out / "painted.nii.gz")[0], suv)
+
+
+def test_a_mask_of_noise_keeps_its_seg_and_says_why_there_is_no_rtstruct(tmp_path):
+    mask = np.zeros((32, 256, 256), bool)
+    mask[:, ::2, ::2] = True
+    pet, out = paint(mask, tmp_path, labels=[("Liver", "organ", "10200004")])
+    assert np.array_equal(sum(seg_masks(out / "painted.seg.dcm", pet).values()), mask)
+    assert "524288 contours" in str(read_json(out / "report.json")["warnings"])
+    assert not (out / "rtstruct.dcm").exists()
