@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from programs import DATA, run
+from programs import DATA, run_measured
 
 Rows = Iterator[dict[str, object]]
 LUNG = DATA / "lung-petct"
@@ -24,9 +24,9 @@ def cost(*command: object, runs: int = 5, self_timed: bool = False) -> Cost:
     times, peak_kib = [], 0
     for _ in range(runs):
         started = time.perf_counter()
-        done = run("/usr/bin/time", "-f", "%M", *command, timeout=900)
-        times.append(float(done.stdout.split()[-1]) if self_timed else time.perf_counter() - started)
-        peak_kib = max(peak_kib, int(done.stderr.split()[-1]))
+        output, kib = run_measured(*command, timeout=900)
+        times.append(float(output.split()[-1]) if self_timed else time.perf_counter() - started)
+        peak_kib = max(peak_kib, kib)
     return Cost(statistics.median(times), peak_kib // 1024)
 
 

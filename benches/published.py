@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from programs import DATA, SUVNODE, run, shared_data, suvnode
+from programs import DATA, SUVNODE, run_measured, shared_data, suvnode
 from stock import save_results
 
 # Spacing in mm and classes, for TotalSegmentator's network.
@@ -41,7 +41,7 @@ for name in ["LesionTracer", *PLAIN]:
             manifest = model / "manifest.toml"
             manifest.write_text(manifest.read_text().replace("overlap = 0.5", "overlap = 0.2"))
         command = SUVNODE, "segment", DATA / "lung-petct", "--out", out, "--model", model
-        peak_kib = int(run("/usr/bin/time", "-f", "%M", *command, timeout=3600).stderr.split()[-1])
+        _, peak_kib = run_measured(*command, timeout=3600)
         stages = json.loads((out / "report.json").read_text())["timings"]
         seconds = sum(stage["seconds"] for stage in stages if stage["stage"] in ("load", "segment"))
         print(f"| {name} | {seconds:.3g} | {peak_kib // 1024} |", flush=True)

@@ -120,19 +120,16 @@ pub async fn run(command: Command, mut config: Config) -> Result<(), Failure> {
                 options.manifest.get_or_insert_with(|| format!("{}.toml", options.name).into());
             }
             let installer =
-                || Installer::new(&config, &config.models_dir.join(&options.name), options.clone());
+                |options: Options| Installer::new(&config, &config.models_dir.join(&options.name), options);
             if let Some(entry) = catalogue.models.iter().find(|entry| entry.name.eq_ignore_ascii_case(&name))
             {
-                let options = Options { name: entry.name.clone(), ..entry.options(&options) };
-                Installer::new(&config, &config.models_dir.join(&entry.name), options)?
-                    .pull(entry, from.as_deref())
-                    .await
+                installer(entry.options(options))?.pull(entry, from.as_deref()).await
             } else if let Some(part) = Part::on_hugging_face(&name) {
-                let installer = installer()?;
+                let installer = installer(options)?;
                 let file = installer.fetch(&part, from.as_deref()).await?;
                 installer.import_alone(&file.path)
             } else if Path::new(&name).exists() {
-                installer()?.import_alone(Path::new(&name))
+                installer(options)?.import_alone(Path::new(&name))
             } else {
                 Err(ImportError::UnknownModel(
                     name,

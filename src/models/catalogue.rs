@@ -56,11 +56,12 @@ impl Catalogue {
 
 impl Entry {
     /// `asked` with what the catalogue knows in place of guesses.
-    pub fn options(&self, asked: &Options) -> Options {
+    pub fn options(&self, asked: Options) -> Options {
         Options {
+            name: self.name.clone(),
             channels: self.channels.clone(),
             orientation: Some(self.orientation.clone()),
-            ..asked.clone()
+            ..asked
         }
     }
 

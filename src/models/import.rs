@@ -57,7 +57,6 @@ pub enum ImportError {
 reported_as_failure!(ImportError);
 
 /// What the source does not say, or says otherwise than is wanted.
-#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub name: String,
     /// Part of the path of the one results folder that is meant.

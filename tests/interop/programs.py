@@ -41,6 +41,12 @@ def run(*command, check=True, **options):
     return done
 
 
+def run_measured(*command, **options):
+    """The program's output, and its peak memory in KiB."""
+    done = run("/usr/bin/time", "-f", "%M", *command, **options)
+    return done.stdout, int(done.stderr.split()[-1])
+
+
 def dcmtk(program, *arguments, **options):
     """By its full path, since pynetdicom installs programs of the same names."""
     return run(f"/usr/bin/{program}", *arguments, **options)

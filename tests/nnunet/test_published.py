@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from programs import ROOT, SUVNODE, run, suvnode
+from programs import ROOT, SUVNODE, run_measured, suvnode
 from publisher import publishing
 from stock import Design, disagreement, our_logits, predictor, random_scan, stock_logits, write_nifti
 from studies import new_study, read_nifti, series, write
@@ -87,7 +87,7 @@ def test_118_classes_on_a_large_ct_stay_under_4_gib(tmp_path):
         "--recipe",
         tmp_path / "model/recipe.toml",
     )
-    done = run("/usr/bin/time", "-f", "%M", SUVNODE, *command, "--config", "/dev/null", timeout=1800)
-    peak_gib = int(done.stderr.split()[-1]) / 2**20
+    _, peak_kib = run_measured(SUVNODE, *command, "--config", "/dev/null", timeout=1800)
+    peak_gib = peak_kib / 2**20
     print(f"118 classes: {peak_gib:.2f} GiB")
     assert peak_gib < 4
