@@ -8,9 +8,12 @@ VENV := target/venv
 PYTEST := tests/isolated $(VENV)/bin/pytest
 CARGO_TEST := tests/isolated cargo test --release --offline --test product -- --test-threads 4
 SCANS := $(patsubst $(DATA)/%.tar.xz,target/data/%.unpacked,$(wildcard $(DATA)/*.tar.xz))
+TORCH := target/venv-torch
+SEAWEEDFS := target/seaweedfs/bin/weed
+NEWER_POSTGRES := target/postgres-new/bin/initdb
 OHIF := target/ohif/package/dist/index.html
 
-.PHONY: build demo test test-all lint judges bench fuzz model sqlx
+.PHONY: build demo deb test test-all cluster-test gpu-check lint judges bench fuzz models scores sqlx
 
 build:
 	scripts/need-packages cc:build-essential c++:g++ cmake:cmake postgres:postgresql pip:python3-pip
@@ -20,18 +23,29 @@ build:
 demo: build
 	$(SUVNODE) demo --dir target/demo
 
+deb: build
+	scripts/need-packages dpkg-deb:dpkg
+	scripts/make-deb target/deb
+
 test: build judges lint $(SCANS)
 	cargo test --release --locked --test product --no-run
 	$(CARGO_TEST)
 	$(PYTEST) -m "not slow"
 
-test-all: test $(OHIF) target/venv-torch/installed
-	scripts/need-packages chromium:chromium /usr/bin/time:time
+test-all: test cluster-test deb $(OHIF) $(TORCH)/installed $(NEWER_POSTGRES)
+	scripts/need-packages /usr/bin/time:time systemd-analyze:systemd strace:strace git:git
 	$(SUVNODE) runtime install cuda --dir target/runtime-cuda
-	$(PYTEST) -m slow
-	tests/isolated target/venv-torch/bin/pytest tests/nnunet
+	tests/isolated $(TORCH)/bin/pytest tests/nnunet
 	$(CARGO_TEST) --ignored --nocapture
 	fuzz/run 20
+	$(PYTEST) -m slow
+
+cluster-test: build judges $(SEAWEEDFS)
+	$(PYTEST) tests/cluster
+
+gpu-check: build $(VENV)/installed $(SCANS)
+	$(SUVNODE) runtime install cuda --dir target/runtime-cuda
+	PYTHONPATH=tests/interop $(VENV)/bin/python -m benches.gpu
 
 lint: $(VENV)/installed
 	cargo fmt --check
@@ -44,25 +58,27 @@ lint: $(VENV)/installed
 
 judges: $(VENV)/installed
 	scripts/need-packages dcmdump:dcmtk dciodvfy:dicom3tools plastimatch:plastimatch ip:iproute2 xz:xz-utils \
+		chromium:chromium promtool:prometheus /usr/lib/x86_64-linux-gnu/libGL.so.1:libgl1 \
 		openssl:openssl /usr/sbin/Orthanc:orthanc /usr/share/orthanc/plugins/libOrthancDicomWeb.so:orthanc-dicomweb
 
-bench: build judges $(SCANS) target/venv-torch/installed
-	scripts/need-packages /usr/bin/time:time /usr/lib/x86_64-linux-gnu/libGL.so.1:libgl1
+bench: build judges $(SCANS) $(TORCH)/installed
+	scripts/need-packages /usr/bin/time:time
+	PYTHONPATH=tests/interop:tests/nnunet tests/isolated $(TORCH)/bin/python -m benches.study
 	PYTHONPATH=tests/interop tests/isolated $(VENV)/bin/python -m benches
-	PYTHONPATH=tests/interop:tests/nnunet target/venv-torch/bin/python -m benches.published
+	PYTHONPATH=tests/interop:tests/nnunet $(TORCH)/bin/python -m benches.published
 
 fuzz: judges
 	fuzz/run 600
 
-# Trains the bundled model anew, or resumes, and scores the program that is built with it.
-TRAINING := cd onnx && OMP_NUM_THREADS=$(or $(THREADS),$$(nproc)) MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=9000000000 \
-	../target/training/venv/bin/python -m training --maps $(abspath $(DATA))/organ-maps --work ../target/training
-model:
-	python3 -m venv target/training/venv
-	target/training/venv/bin/pip install --quiet -r onnx/training/requirements.txt
-	$(TRAINING) train --out pet-unet
-	$(MAKE) build
-	$(TRAINING) score --suvnode ../$(SUVNODE)
+# onnx/README.md describes these. Each model starts from, or takes its masks from, only earlier ones.
+TRAINING := cd onnx && MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=9000000000 ../$(TORCH)/bin/python -m training
+WORKSHOP := --data $(abspath $(DATA)) --work ../target/training
+MODELS ?= pet-unet lesion-unet two-step-coarse $(filter-out pet-unet lesion-unet two-step-coarse %.md,$(notdir $(wildcard onnx/models/*)))
+models: $(TORCH)/installed
+	$(TRAINING) train $(WORKSHOP) --out models $(MODELS)
+
+scores: build $(TORCH)/installed
+	$(TRAINING) score $(WORKSHOP) --suvnode ../$(SUVNODE) simulated sarcomas kspc
 
 # After changing a query. DATABASE_URL must name a database that has had migrations/ applied.
 sqlx:
@@ -71,12 +87,18 @@ sqlx:
 	SQLX_OFFLINE_DIR=$(CURDIR)/.sqlx cargo check --release
 
 $(VENV)/installed: tests/interop/requirements.txt
-target/venv-torch/installed: tests/nnunet/requirements.txt
-$(VENV)/installed target/venv-torch/installed:
+$(TORCH)/installed: tests/nnunet/requirements.txt onnx/training/requirements.txt
+$(VENV)/installed $(TORCH)/installed:
 	scripts/need-packages ensurepip:python3-venv
 	python3 -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r $^
+	$(@D)/bin/pip install --quiet $(addprefix -r ,$^)
 	touch $@
+
+# Debian has neither of these.
+$(SEAWEEDFS):
+	scripts/need-conda target/seaweedfs seaweedfs
+$(NEWER_POSTGRES):
+	scripts/need-conda target/postgres-new postgresql
 
 target/data/%.unpacked: $(DATA)/%.tar.xz
 	mkdir -p $(@D)

@@ -4,7 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import convert, encode, node
+from . import convert, encode, history, node
+from .measure import print_rows
 
 SECTIONS = {
     "convert": convert.by_syntax,
@@ -14,13 +15,9 @@ SECTIONS = {
     "bodies": node.by_body,
     "receive": node.receiving,
     "echo": node.echo_under_load,
+    "history": history.with_a_million_jobs,
 }
 
 for name in sys.argv[1:] or SECTIONS:
-    print(f"\n## {name}\n")
     with tempfile.TemporaryDirectory() as scratch:
-        for index, row in enumerate(SECTIONS[name](Path(scratch))):
-            if index == 0:
-                print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")
-            cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row.values())
-            print(f"| {' | '.join(cells)} |", flush=True)
+        print_rows(name, SECTIONS[name](Path(scratch)))

@@ -34,3 +34,12 @@ def peer_cost(name: str, *arguments: object, runs: int = 3) -> Cost:
     """A peer's time leaves out Python's start and its imports."""
     script = Path(__file__).with_name(f"peer_{name}.py")
     return cost(sys.executable, script, *arguments, runs=runs, self_timed=True)
+
+
+def print_rows(title: str, rows: Rows) -> None:
+    print(f"\n## {title}\n")
+    for index, row in enumerate(rows):
+        if index == 0:
+            print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row.values())
+        print(f"| {' | '.join(cells)} |", flush=True)

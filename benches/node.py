@@ -1,13 +1,15 @@
 """The daemon: a whole study by each provider, receiving, and answering under load."""
 
+import os
 import shutil
 import socket
 import statistics
+import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import pynetdicom
 from programs import (
     DATA,
@@ -19,7 +21,6 @@ from programs import (
     Node,
     Orthanc,
     Server,
-    convert,
     dcmtk,
     read_json,
     storescu,
@@ -28,9 +29,8 @@ from programs import (
 )
 from pynetdicom.pdu import A_ASSOCIATE_RQ
 from pynetdicom.pdu_primitives import A_ASSOCIATE
-from scipy import ndimage
-from studies import new_study, read_nifti, series, write
 
+from . import scans
 from .measure import LUNG, Rows, cost
 
 ASSOCIATION_ACCEPTED = 2
@@ -55,16 +55,9 @@ def by_provider(scratch: Path) -> Rows:
 
 
 def by_body(scratch: Path) -> Rows:
-    """The real whole-body PET, and the same stretched to a total-body matrix."""
+    """The default recipes on the real whole-body PET, and on the same stretched to a total body."""
     yield {"PET": "128 x 128 x 267", **segment_cost(DATA / "wholebody-pet", scratch)}
-    suv, _ = read_nifti(convert(DATA / "wholebody-pet", scratch) / "suv.nii.gz")
-    enlarged = ndimage.zoom(
-        np.concatenate([suv[:67]] * 4 + [suv]), (673 / 535, 360 / 128, 360 / 128), order=1
-    )
-    images = series(new_study(), "PT", enlarged * 400, (1.667, 1.667, 2.886))
-    for image in images:
-        image.RescaleSlope = 1 / 400
-    yield {"PET": "360 x 360 x 673", **segment_cost(write(images, scratch / "total"), scratch)}
+    yield {"PET": "360 x 360 x 673", **segment_cost(scans.total_body(scratch / "total"), scratch)}
 
 
 def segment_cost(study: Path, out: Path) -> dict[str, object]:
@@ -74,26 +67,38 @@ def segment_cost(study: Path, out: Path) -> dict[str, object]:
 
 
 def receiving(scratch: Path) -> Rows:
-    """The lung study's PET and CT from DCMTK's storescu, as it is shipped."""
-    receivers = {
-        "suvnode (synced and recorded)": lambda folder: Node(
-            folder, f"[dicom]\nae_title = 'PACS'\nlisten = '127.0.0.1:{PACS_PORT}'", port=PACS_PORT
+    """The lung study from DCMTK's storescu: as it is shipped, and with both ends at their best."""
+    ours = f"[dicom]\nae_title = 'PACS'\nlisten = '127.0.0.1:{PACS_PORT}'\n"
+    ours += "[[rules]]\nname = 'none'\nrecipes = []"
+    receivers: dict[str, Callable[..., Server]] = {
+        "suvnode (synced and recorded)": lambda folder, env: Node(folder, ours, port=PACS_PORT),
+        "Orthanc (synced)": lambda folder, env: Orthanc(folder, env=env, SyncStorageArea=True),
+        "DCMTK storescp (not synced)": lambda folder, env: Server(
+            folder, PACS_PORT, "/usr/bin/storescp", "-od", folder, PACS_PORT, env=env
         ),
-        "Orthanc": Orthanc,
-        "DCMTK storescp (not synced)": lambda folder: Server(
-            folder, PACS_PORT, "/usr/bin/storescp", "-od", folder, PACS_PORT
-        ),
-        "pynetdicom (not synced)": lambda folder: Server(
+        "pynetdicom (not synced)": lambda folder, env: Server(
             folder, PACS_PORT, VENV / "storescp", "-od", folder, PACS_PORT
         ),
     }
     folders = [LUNG / "pet", LUNG / "ct"]
     images = sum(len(list(folder.iterdir())) for folder in folders)
-    for index, (name, start) in enumerate(receivers.items()):
-        with start(scratch / str(index)):
+
+    def rate(start: Callable[..., Server], env: dict[str, str]) -> int:
+        with start(Path(tempfile.mkdtemp(dir=scratch)), os.environ | env):
+            os.sync()
             started = time.perf_counter()
-            storescu(*folders, called="PACS", port=PACS_PORT)
-            yield {"receiver": name, "images a second": round(images / (time.perf_counter() - started))}
+            storescu(*folders, called="PACS", port=PACS_PORT, env=os.environ | env)
+            return round(images / (time.perf_counter() - started))
+
+    for name, start in receivers.items():
+        at_best = statistics.median(
+            rate(start, {"TCP_NODELAY": "1"}) for _ in range(3 if "not" not in name else 1)
+        )
+        yield {
+            "receiver": name,
+            "images a second, as shipped": rate(start, {}),
+            "with `TCP_NODELAY=1`": at_best,
+        }
 
 
 def association_request() -> bytes:

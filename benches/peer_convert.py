@@ -14,9 +14,13 @@ def read(folder: Path, pixel_type: int) -> SimpleITK.Image:
     return SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)), pixel_type)
 
 
-def convert(study: Path, out: Path, factor: float) -> None:
+def read_pair(study: Path, factor: float) -> tuple[SimpleITK.Image, SimpleITK.Image]:
     suv = read(study / "pet", SimpleITK.sitkFloat32) * factor
-    ct = SimpleITK.Resample(read(study / "ct", SimpleITK.sitkInt16), suv, defaultPixelValue=-1024)
+    return suv, SimpleITK.Resample(read(study / "ct", SimpleITK.sitkInt16), suv, defaultPixelValue=-1024)
+
+
+def convert(study: Path, out: Path, factor: float) -> None:
+    suv, ct = read_pair(study, factor)
     SimpleITK.WriteImage(suv, out / "suv.nii.gz")
     SimpleITK.WriteImage(ct, out / "ct.nii.gz")
 

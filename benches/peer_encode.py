@@ -38,13 +38,7 @@ def write_seg(labels: NDArray[np.uint8], pet: list[pydicom.Dataset], path: Path)
     ).save_as(path)
 
 
-def main(study: Path, results: Path, out: Path) -> float:
-    pet = image_helper.load_sorted_image_series(str(study / "pet"))
-    maps = {
-        path.name: np.asarray(nibabel.Nifti1Image.from_filename(path).dataobj).T
-        for path in results.glob("*.nii.gz")
-    }
-    started = time.perf_counter()
+def encode(maps: dict[str, NDArray[np.uint8]], pet: list[pydicom.Dataset], out: Path) -> None:
     # On the PET, which spares the peer from resampling each mask to the CT's finer grid.
     structures = RTStruct(pet, ds_helper.create_rtstruct_dataset(pet))
     for name, labels in maps.items():
@@ -53,6 +47,16 @@ def main(study: Path, results: Path, out: Path) -> float:
         for number in np.unique(labels)[1:]:
             structures.add_roi((labels == number).transpose(1, 2, 0), color=[255, 0, 0], use_pin_hole=True)
     structures.save(str(out / "rtstruct.dcm"))
+
+
+def main(study: Path, results: Path, out: Path) -> float:
+    pet = image_helper.load_sorted_image_series(str(study / "pet"))
+    maps = {
+        path.name: np.asarray(nibabel.Nifti1Image.from_filename(path).dataobj).T
+        for path in results.glob("*.nii.gz")
+    }
+    started = time.perf_counter()
+    encode(maps, pet, out)
     return time.perf_counter() - started
 
 

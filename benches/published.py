@@ -5,28 +5,22 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from programs import DATA, SUVNODE, run_measured, shared_data, suvnode
+from programs import DATA, SUVNODE, run_measured, suvnode
 from stock import save_results
+
+from .networks import PET_AND_CT, lesiontracer_plans, plans_of_128
 
 # Spacing in mm and classes, for TotalSegmentator's network.
 PLAIN = {"1.5 mm": (1.5, 25), "3 mm": (3.0, 118), "6 mm": (6.0, 118)}
 
 
 def plans_and_dataset(name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    plans = json.loads(shared_data("plans/lesiontracer/nnUNetResEncUNetLPlansMultiTalent.json").read_text())
     if name not in PLAIN:
-        return plans, {"channel_names": {0: "CT", 1: "CT"}, "labels": {"background": 0, "tumour": 1}}
-    (mm, classes), configuration = PLAIN[name], plans["configurations"]["3d_fullres"]
-    configuration |= {
-        "spacing": [mm] * 3,
-        "patch_size": [128] * 3,
-        "normalization_schemes": ["CTNormalization"],
-    }
+        return lesiontracer_plans(), PET_AND_CT
+    (mm, classes), plans = PLAIN[name], plans_of_128(is_residual=False)
+    configuration = plans["configurations"]["3d_fullres"]
+    configuration |= {"spacing": [mm] * 3, "normalization_schemes": ["CTNormalization"]}
     configuration["resampling_fn_data_kwargs"]["order"] = 1
-    network = configuration["architecture"]
-    network["network_class_name"] = network["network_class_name"].replace("ResidualEncoder", "PlainConv")
-    del network["arch_kwargs"]["n_blocks_per_stage"]
-    network["arch_kwargs"] |= {"n_conv_per_stage": 2, "n_conv_per_stage_decoder": 2}
     labels = {"background": 0} | {f"class {value}": value for value in range(1, classes)}
     return plans, {"channel_names": {0: "CT"}, "labels": labels}
 

@@ -1,10 +1,12 @@
 //! A DICOM node that segments and measures PET/CT. docs/architecture.md explains the layers.
 
+pub mod admin;
 pub mod cli;
 pub mod config;
 pub mod deliver;
 pub mod dicom;
 pub mod dimse;
+pub mod evaluate;
 pub mod failure;
 pub mod inference;
 pub mod jobs;

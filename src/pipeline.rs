@@ -46,6 +46,7 @@ pub fn process(
     let Task { scan, recipes, .. } = *task;
     check_tracer(recipes, scan.tracer.as_ref())?;
     let provider = engine.report().clone();
+    engine.take_network_time();
     let mut runner = Runner::new(engine, scan, progress);
     let mut runs = Vec::new();
     for &recipe in recipes {
@@ -74,6 +75,7 @@ pub fn process(
     report.files = files.iter().map(|file| file.name.clone()).collect();
     report.files.extend(label_maps.iter().map(|(recipe, _)| label_map_name(recipe)));
     report.timings = stopwatch.stages.clone();
+    report.network_seconds = engine.take_network_time().as_millis() as f64 / 1000.0;
     files.push(ResultFile::json(&report)?);
     Ok(Output { report, files, label_maps })
 }

@@ -9,7 +9,7 @@ pub type Progress<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
 
 pub const SILENT: Progress<'static> = &|_, _, _| {};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct StageTime {
     pub stage: String,
     pub seconds: f64,

@@ -1,1 +1,1 @@
-"""Makes the bundled model: simulates FDG PET scans, trains a U-Net on them and exports it."""
+"""Trains, exports and scores the node's models. onnx/README.md is its manual."""

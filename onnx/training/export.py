@@ -1,77 +1,92 @@
 """Writes a trained network as ONNX with its manifest, and checks it against PyTorch."""
 
 import hashlib
+import io
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
+import tomli_w
 import torch
+from torch import Tensor, nn
 
-from .network import PATCH, UNet
-from .tissues import VOXEL_MM, Target
+import onnx
 
-# Name, kind, SNOMED CT code and meaning, and colour.
-_LABELS = {
-    Target.BRAIN: ("Brain", "organ", "12738006", "Brain", [170, 130, 220]),
-    Target.HEART: ("Heart", "organ", "80891009", "Heart", [220, 120, 170]),
-    Target.LIVER: ("Liver", "organ", "10200004", "Liver", [70, 170, 110]),
-    Target.SPLEEN: ("Spleen", "organ", "78961009", "Spleen", [60, 180, 190]),
-    Target.KIDNEYS: ("Kidney", "organ", "64033007", "Kidney", [70, 130, 230]),
-    Target.BLADDER: ("Bladder", "organ", "89837001", "Bladder", [205, 180, 50]),
-    Target.LESION: ("Lesion", "lesion", "52988006", "Lesion", [240, 60, 40]),
-}
+from . import patches, vocabulary
+from .design import Design, Size
+
+_OUTPUT_NAMES = {"Left ventricle": "Ventricle_L"}
 
 
-def export(network: UNet, folder: Path) -> None:
+def export(
+    network: nn.Module, sample: Tensor, folder: Path, manifest: dict[str, object], *, halve: bool
+) -> None:
+    """With `halve`, weights are stored in 16 bits, and still computed with in 32."""
+    network.eval()
+    written = io.BytesIO()
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        expected = network(sample).numpy()
+        # The newer exporter takes twenty times as long, and notes this machine's paths in the file.
+        torch.onnx.export(network, (sample,), written, input_names=["image"], opset_version=17, dynamo=False)  # type: ignore[arg-type]
+    model = written.getvalue()
+    _check(model, sample, expected, 2e-4)
+    if halve:
+        model = _halved(model)
+        _check(model, sample, expected, 1e-2)
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / "model.onnx"
-    sample = 2 * torch.rand(1, 1, *PATCH, generator=torch.Generator().manual_seed(0))
-    program = torch.onnx.export(
-        network, (sample,), input_names=["image"], output_names=["logits"], opset_version=18
-    )
-    assert program is not None
-    # The exporter notes each node's Python stack, which names the training machine's folders.
-    for node in program.model.graph:
-        node.metadata_props.clear()
-    program.save(path, external_data=False)
-    _check(network, path, sample)
-    (folder / "manifest.toml").write_text(_manifest(folder.name, path.read_bytes()))
+    (folder / "model.onnx").write_bytes(model)
+    identity = {"name": folder.name, "sha256": hashlib.sha256(model).hexdigest()}
+    (folder / "manifest.toml").write_text(tomli_w.dumps(identity | manifest))
 
 
-def _check(network: UNet, path: Path, sample: torch.Tensor) -> None:
+def _halved(serialised: bytes) -> bytes:
+    model = onnx.load_from_string(serialised)
+    for weight in model.graph.initializer:
+        values = onnx.numpy_helper.to_array(weight)
+        if values.dtype == np.float32 and values.ndim > 1:
+            half = f"{weight.name}.half"
+            model.graph.node.insert(
+                0, onnx.helper.make_node("Cast", [half], [weight.name], to=onnx.TensorProto.FLOAT)
+            )
+            weight.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), half))
+    return bytes(model.SerializeToString())
+
+
+def _check(model: bytes, sample: Tensor, expected: np.ndarray, share_of_range: float) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    (exported,) = onnxruntime.InferenceSession(path).run(None, {"image": sample.numpy()})
-    with torch.no_grad():
-        expected = network(sample).numpy()
-    np.testing.assert_allclose(exported, expected, atol=1e-4 * np.ptp(expected))
+    (exported,) = onnxruntime.InferenceSession(model).run(None, {"image": sample.numpy()})
+    np.testing.assert_allclose(exported, expected, atol=share_of_range * max(np.abs(expected).max(), 1))
 
 
-def _manifest(name: str, model: bytes) -> str:
-    header = f"""name = "{name}"
-sha256 = "{hashlib.sha256(model).hexdigest()}"
-licence = "Apache-2.0; README.md gives the terms of the training data"
-tracers = ["FDG"]
-validated_on = "simulations"
-orientation = "LPS"
-spacing_mm = {[VOXEL_MM] * 3}
-patch = {list(PATCH[::-1])}
-overlap = 0.5
+def manifest(design: Design, size: Size, *, is_simulated: bool, licence: str) -> dict[str, object]:
+    # A manifest lists the tensor's last axis first, and an axis that a 2D network lacks last.
+    axes = sorted((2, 1, 0), key=lambda axis: size.patch[axis] == 1)
+    return {
+        "licence": licence,
+        "tracers": list(design.tracers),
+        "validated_on": "simulations" if is_simulated else "nothing",
+        "orientation": "".join("SPL"[axis] for axis in axes),
+        "spacing_mm": [size.spacing[axis] for axis in axes],
+        "patch": [size.patch[axis] for axis in axes],
+        "view": design.view,
+        "overlap": design.overlap,
+        "blend": design.blend,
+        "inputs": [{"image": name, "normalisation": patches.NORMALISATIONS[name]} for name in design.inputs],
+        "labels": [_label(channel, name, design) for channel, name in enumerate(design.labels, start=1)],
+    }
 
-[[inputs]]
-image = "suv"
-normalisation = {{ kind = "log1p" }}
-"""
-    labels = (
-        f"""
-[[labels]]
-channel = {target.value}
-name = "{label}"
-kind = "{kind}"
-code = {{ scheme = "SCT", value = "{code}", meaning = "{meaning}" }}
-colour = {colour}
-"""
-        for target, (label, kind, code, meaning, colour) in _LABELS.items()
-    )
-    return header + "".join(labels)
+
+def _label(channel: int, name: str, design: Design) -> dict[str, object]:
+    term = vocabulary.term(name)
+    assert term, f"config/labels.toml has no term for {name}"
+    is_gross = design.view == "around_lesion" or name.startswith("GTV")
+    return {
+        "channel": channel,
+        "name": "Tumour" if design.view == "around_lesion" else _OUTPUT_NAMES.get(name, name),
+        "kind": term.get("kind", "organ"),
+        "code": {"scheme": "SCT", "value": term["sct"], "meaning": term.get("meaning", term["name"])},
+        "colour": term["colour"],
+    } | ({"gross": True} if is_gross else {})

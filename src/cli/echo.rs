@@ -5,8 +5,6 @@ use std::time::Instant;
 use super::options::PeerArgs;
 use super::terminal::say;
 use crate::config::Config;
-use crate::dicom::uids;
-use crate::dimse::Proposal;
 use crate::failure::Failure;
 
 #[derive(clap::Args)]
@@ -18,9 +16,7 @@ pub struct Args {
 pub async fn run(args: Args, config: Config) -> Result<(), Failure> {
     let (client, peer) = args.peer.resolve(&config)?;
     let started = Instant::now();
-    let mut association = client.open(&peer, &[Proposal::implicit(uids::VERIFICATION)]).await?;
-    association.echo().await?;
+    crate::deliver::echo(&client, &peer).await?;
     say!("{peer} answered in {:.1} ms", started.elapsed().as_secs_f64() * 1000.0);
-    association.release().await;
     Ok(())
 }

@@ -46,7 +46,7 @@ pub async fn run(args: Args, config: Config) -> Result<(), Failure> {
     if let Some(name) =
         args.to.iter().find(|name| config.destinations.iter().all(|destination| destination.name != **name))
     {
-        return Err(CommandError::UnknownDestination(name.clone()).into());
+        return Err(crate::admin::AdminError::UnknownDestination(name.clone()).into());
     }
     let until = args.until.unwrap_or_else(|| chrono::Local::now().date_naive());
     let dates = args.from.map(|from| Search::Dates { from: from.min(until), until: from.max(until) });

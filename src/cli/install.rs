@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 use super::terminal::{Bar, say};
 use crate::config::{Config, RECIPE_FILE};
 use crate::failure::Failure;
-use crate::inference::Engine;
+use crate::inference::{Engine, Trial};
 use crate::models::catalogue::{Entry, Part};
 use crate::models::{self, Manifest, Model, Options, Staging};
 
@@ -37,7 +37,7 @@ impl Drop for Fetched {
 impl<'a> Installer<'a> {
     pub fn new(config: &'a Config, destination: &Path, options: Options) -> Result<Self, Failure> {
         // The check at the end needs a runtime, which is better missed before a long download.
-        Engine::start(&config.inference, &[])?;
+        Engine::start(&config.inference, &[], Trial::Run)?;
         Ok(Self { config, options, staging: Staging::new(destination)?, bar: Bar::new() })
     }
 
@@ -98,7 +98,7 @@ impl<'a> Installer<'a> {
         let manifest = adapt(manifest)?;
         self.staging.add(folder, &manifest)?;
         progress("checking one tile", 0, 0);
-        Engine::start(&self.config.inference, &[&Model::from_folder(&path)?])?;
+        Engine::start(&self.config.inference, &[&Model::from_folder(&path)?], Trial::Run)?;
         self.bar.above(|| {
             notes.iter().for_each(|text| say!("{text}"));
             let labels = manifest

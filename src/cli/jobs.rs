@@ -1,13 +1,19 @@
 //! `suvnode jobs`
 
-use chrono::{DateTime, Local, Utc};
-use serde::Serialize;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
-use super::options::CorrectionArgs;
-use super::terminal::{note, print_report, say, stage_times, table};
+use futures_util::TryStreamExt;
+use serde::Serialize;
+use serde_json::json;
+
+use super::options::{CorrectionArgs, actor};
+use super::terminal::{note, say};
+use super::views;
+use crate::admin::{Admin, Status};
 use crate::config::Config;
-use crate::failure::Failure;
-use crate::jobs::{Copies, Database, JobDetail, JobState, JobSummary, Retried};
+use crate::failure::{AtPath, Failure};
+use crate::jobs::{Copies, Database, Filter, Retried, Retry};
 use crate::spool::Spool;
 
 #[derive(clap::Args)]
@@ -21,11 +27,11 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// The latest jobs, with the time of each stage
+    /// Find jobs, the newest first. A study with no usable PET is listed too, with the reason
+    #[command(alias = "search")]
     List {
-        /// Only jobs in this state
-        #[arg(long)]
-        state: Option<JobState>,
+        #[command(flatten)]
+        filter: Filter,
         /// How many at most
         #[arg(long, default_value_t = 1000)]
         limit: u32,
@@ -38,25 +44,62 @@ enum Command {
         /// Which to use of images that came twice with different content
         #[arg(long)]
         copies: Option<Copies>,
+        /// Run this installed recipe instead of the rule's; may be repeated
+        #[arg(long, value_name = "NAME")]
+        recipe: Vec<String>,
         #[command(flatten)]
         corrections: CorrectionArgs,
     },
+    /// Send a job's results again, as they are
+    Resend {
+        id: i64,
+        /// [default: wherever they were sent before]
+        #[arg(long, value_name = "DESTINATION")]
+        to: Option<String>,
+    },
     /// Stop a job, give up its deliveries, and let its files be purged
     Cancel { id: i64 },
+    /// Delete the images and results of a job's study now; its history stays
+    Purge { id: i64 },
+    /// Let a job that has not started go before the others
+    #[command(alias = "prioritize")]
+    Prioritise { id: i64 },
+    /// Start no more jobs; receiving and delivering go on
+    Pause,
+    /// Start jobs again
+    Resume,
+    /// Write a job's result files into a folder
+    Download {
+        id: i64,
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Print the measurements of the jobs that are found, as CSV
+    Export(Filter),
+    /// The queue, the destinations and the processes
+    Status,
+    /// Who viewed or changed what, the newest first
+    Audit {
+        /// Only for this job
+        id: Option<i64>,
+        /// How many at most
+        #[arg(long, default_value_t = 100)]
+        limit: u32,
+    },
 }
 
 pub async fn run(args: Args, config: Config) -> Result<(), Failure> {
-    fn print<T: Serialize>(json: bool, value: &T, for_people: impl FnOnce(&T)) {
-        if json { say!("{:#}", serde_json::json!(value)) } else { for_people(value) }
+    fn print<T: Serialize>(as_json: bool, value: &T, for_people: impl FnOnce(&T)) {
+        if as_json { say!("{:#}", json!(value)) } else { for_people(value) }
     }
-    let database = Database::connect(&config).await?;
+    let done = |value: serde_json::Value, sentence: String| print(args.json, &value, |_| say!("{sentence}"));
+    let (database, spool) = (Database::connect(&config).await?, Spool::open(&config)?);
+    let admin = Admin { config: &config, database: &database, spool: &spool, actor: &actor() };
     match args.command {
-        Command::List { state, limit } => {
-            print(args.json, &database.jobs(state, limit).await?, |jobs| print_list(jobs));
-            if let Some(space) = Spool::at(&config.data_dir)
-                .space()
-                .ok()
-                .filter(|space| space.is_low(config.storage.reserve.as_u64()))
+        Command::List { filter, limit } => {
+            print(args.json, &admin.list(&filter, limit).await?, |jobs| views::print_list(jobs));
+            if let Some(space) =
+                spool.space().ok().filter(|space| space.is_low(config.storage.reserve.as_u64()))
             {
                 note!(
                     "The disk is low: {} free. Below {} the node refuses images.",
@@ -65,89 +108,70 @@ pub async fn run(args: Args, config: Config) -> Result<(), Failure> {
                 );
             }
         }
-        Command::Show { id } => print(args.json, &database.job(id).await?, print_detail),
-        Command::Retry { id, copies, corrections } => {
-            print(args.json, &database.retry(id, corrections.corrections(), copies).await?, |retried| {
-                match retried {
-                    Retried::Resending(files) => say!("{files} file(s) will be sent again"),
-                    Retried::Rerunning(new) if *new == id => say!("Job {id} will run again"),
-                    Retried::Rerunning(new) => say!("Job {new} will run, and replace job {id}"),
-                }
+        Command::Show { id } => print(args.json, &admin.show(id).await?, views::print_detail),
+        Command::Retry { id, copies, recipe, corrections } => {
+            let retry = Retry { corrections: corrections.corrections(), copies, recipes: recipe };
+            print(args.json, &admin.retry(id, &retry).await?, |retried| match retried {
+                Retried::Resending(files) => say!("{files} file(s) will be sent again"),
+                Retried::Rerunning(new) if *new == id => say!("Job {id} will run again"),
+                Retried::Rerunning(new) => say!("Job {new} will run, and replace job {id}"),
             });
         }
+        Command::Resend { id, to } => {
+            let files = admin.resend(id, to.as_deref()).await?;
+            done(json!(Retried::Resending(files)), format!("{files} file(s) will be sent again"));
+        }
         Command::Cancel { id } => {
-            database.cancel(id).await?;
-            print(args.json, &serde_json::json!({ "cancelled": id }), |_| {
-                say!("What was left of job {id} is cancelled")
-            });
+            admin.cancel(id).await?;
+            done(json!({ "cancelled": id }), format!("What was left of job {id} is cancelled"));
+        }
+        Command::Purge { id } => {
+            admin.purge(id).await?;
+            done(json!({ "purged": id }), format!("The files of the study of job {id} are deleted"));
+        }
+        Command::Prioritise { id } => {
+            admin.raise_priority(id).await?;
+            done(json!({ "prioritised": id }), format!("Job {id} will go first"));
+        }
+        command @ (Command::Pause | Command::Resume) => {
+            let paused = matches!(command, Command::Pause);
+            admin.set_paused(paused).await?;
+            done(
+                json!({ "paused": paused }),
+                format!("The queue is {}", if paused { "paused" } else { "running" }),
+            );
+        }
+        Command::Download { id, out } => {
+            let names = download(admin, id, &out).await?;
+            done(json!({ "files": names }), format!("{} file(s) written to {}", names.len(), out.display()));
+        }
+        Command::Export(filter) => {
+            let mut pieces = std::pin::pin!(admin.export(filter).await?);
+            while let Some(piece) = pieces.try_next().await? {
+                match std::io::stdout().write_all(&piece) {
+                    Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => break,
+                    written => written.writing(Path::new("standard output"))?,
+                }
+            }
+        }
+        Command::Status => print(args.json, &Status::read(&database, &config).await?, views::print_status),
+        Command::Audit { id, limit } => {
+            print(args.json, &admin.audit_trail(id, None, limit).await?, |entries| {
+                views::print_audit(entries)
+            })
         }
     }
     Ok(())
 }
 
-fn local(time: DateTime<Utc>) -> String {
-    time.with_timezone(&Local).format("%F %T").to_string()
-}
-
-fn print_list(jobs: &[JobSummary]) {
-    if jobs.is_empty() {
-        return say!("There are no jobs");
+async fn download(admin: Admin<'_>, id: i64, out: &Path) -> Result<Vec<String>, Failure> {
+    let names = admin.show(id).await?.files;
+    if names.is_empty() {
+        return Err(crate::jobs::DatabaseError::NoResults(id).into());
     }
-    let rows = jobs.iter().map(|job| {
-        let outcome = job.reason.as_ref().map(|reason| reason.to_string()).or(job.headline.clone());
-        [
-            job.id.to_string(),
-            job.state.to_string(),
-            local(job.created_at),
-            job.patient_id.clone(),
-            job.accession_number.clone(),
-            job.pet.as_ref().map(|pet| pet.to_string()).unwrap_or_default(),
-            stage_times(&job.timings),
-            outcome.unwrap_or_default(),
-        ]
-    });
-    say!("{}", table(["job", "state", "received", "patient", "accession", "PET", "stages", "outcome"], rows));
-}
-
-pub fn print_detail(job: &JobDetail) {
-    let summary = &job.summary;
-    let replaces = job.replaces.map(|old| format!(", replaces job {old}")).unwrap_or_default();
-    say!("Job {} is {} (revision {}{replaces})", summary.id, summary.state, summary.revision);
-    summary.reason.iter().for_each(|reason| say!("Reason: {}", reason.0));
-    say!(
-        "Patient {}, accession {:?}, from {}\nStudy {}",
-        summary.patient_id,
-        summary.accession_number,
-        summary.sender,
-        summary.study_uid
-    );
-    if let Some(choice) = &job.choice {
-        say!("PET {}, {} image(s), by rule {:?}", choice.pet, choice.pet.images, choice.rule);
-        choice.ct.iter().for_each(|ct| say!("CT {ct}, {} image(s)", ct.images));
-        choice
-            .passed_over
-            .iter()
-            .for_each(|passed| say!("Passed over {}: {}", passed.series, passed.reason.message));
+    std::fs::create_dir_all(out).writing(out)?;
+    for name in &names {
+        std::fs::write(out.join(name), admin.download(id, name).await?).writing(&out.join(name))?;
     }
-    if !job.has_files {
-        say!("Its files have been purged");
-    }
-    if let Some(report) = job.report.clone().and_then(|report| serde_json::from_value(report).ok()) {
-        say!();
-        print_report(&report);
-        say!("Time: {}", stage_times(&summary.timings));
-    }
-    if !job.deliveries.is_empty() {
-        let rows = job.deliveries.iter().map(|line| {
-            let name =
-                if line.files > 1 { format!("{} {}", line.files, line.name) } else { line.name.clone() };
-            let remark = line.remark.as_ref().map(|remark| remark.to_string()).unwrap_or_default();
-            [line.destination.clone(), name, line.state.clone(), line.tries.to_string(), remark]
-        });
-        say!("\n{}", table(["destination", "file", "state", "tries", ""], rows));
-    }
-    say!(
-        "\n{}",
-        table(["time", "event"], job.events.iter().map(|event| [local(event.at), event.text.clone()]))
-    );
+    Ok(names)
 }

@@ -1,23 +1,29 @@
 //! The command line, one file for each command.
 
+mod backup;
 mod convert;
 mod demo;
+mod doctor;
 mod echo;
+mod evaluate;
 mod fetch;
 mod install;
 mod jobs;
+mod manual;
 mod models;
 mod options;
 mod runtime;
 mod segment;
 mod send;
 mod serve;
+mod spool;
 mod terminal;
+mod views;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 use crate::failure::{Failure, reported_as_failure};
@@ -31,8 +37,6 @@ pub enum CommandError {
         "{0:?} is neither a configured DICOM destination nor an address; give dicom://AE_TITLE@host:port"
     )]
     UnknownPeer(String),
-    #[error("no destination is named {0:?}; give the name of one under [[destinations]]")]
-    UnknownDestination(String),
     #[error("no usable PET series has the number or UID {0:?}; choose from {1}")]
     UnknownSeries(String, String),
     #[error(
@@ -51,7 +55,7 @@ reported_as_failure!(CommandError);
 /// A DICOM node that segments and measures PET/CT. For research use.
 #[derive(Parser)]
 #[command(name = "suvnode", version)]
-struct Cli {
+pub struct Cli {
     /// The configuration file [default: /etc/suvnode/suvnode.toml, if there is one]
     #[arg(long, global = true, env = "SUVNODE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -62,13 +66,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the node: receive studies, process them and deliver the results
-    Serve,
+    Serve(serve::Args),
     /// Start a node, send it a simulated study, and show the results
     Demo(demo::Args),
     /// Segment and measure a study on disk
     Segment(segment::Args),
     /// Write a study's PET as SUV, and its CT on the same grid, in NIfTI
     Convert(convert::Args),
+    /// Score masks against a reference: one case, or folders of them
+    Evaluate(evaluate::Args),
     /// See and manage the node's jobs
     Jobs(jobs::Args),
     /// Get published models, import your own, and list them
@@ -83,6 +89,22 @@ enum Command {
     Send(send::Args),
     /// Pull earlier studies from a PACS into the running node
     Fetch(fetch::Args),
+    /// Check the configuration, database, runtime, models, disk and destinations
+    Doctor(doctor::Args),
+    /// Copy the database and the spool to a folder, while the node runs
+    Backup(backup::Args),
+    /// Fill an empty node from a backup, while it is stopped
+    Restore(backup::Args),
+    /// Move a spool to where storage.url points
+    #[command(subcommand)]
+    Spool(spool::Command),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man {
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     #[command(hide = true)]
     Worker,
     #[command(hide = true)]
@@ -102,10 +124,20 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<(), Failure> {
     let config = || Config::load(cli.config.as_deref());
     match cli.command {
-        Command::Serve => block_on(serve::run(config()?)),
+        Command::Serve(args) => block_on(serve::run(args, config()?)),
+        Command::Doctor(args) => block_on(doctor::run(args, config())),
+        Command::Backup(args) => block_on(backup::back_up(args, config()?)),
+        Command::Restore(args) => block_on(backup::restore(args, config()?)),
+        Command::Spool(command) => block_on(spool::run(command, config()?)),
+        Command::Completions { shell } => {
+            manual::print_completions(shell, Cli::command());
+            Ok(())
+        }
+        Command::Man { out } => manual::write_pages(Cli::command(), &out),
         Command::Demo(args) => block_on(demo::run(args, config()?)),
         Command::Segment(args) => segment::run(args, config()?),
         Command::Convert(args) => convert::run(&args, &config()?),
+        Command::Evaluate(args) => evaluate::run(&args),
         Command::Jobs(args) => block_on(jobs::run(args, config()?)),
         Command::Models(command) => block_on(models::run(command, config()?)),
         Command::Runtime(command) => runtime::run(command, config()?),

@@ -9,9 +9,10 @@ use super::install::Installer;
 use super::terminal::{Bar, note, say, table};
 use crate::config::{Config, Precision, Provider, Tiling};
 use crate::failure::{AtPath, Failure};
-use crate::inference::{Engine, predict};
+use crate::inference::{Engine, Subject, Trial, Wanted, predict};
 use crate::models::catalogue::{Catalogue, Part};
 use crate::models::{self, BUNDLED, Image, ImportError, MANIFEST_FILE, Manifest, Model, Options};
+use crate::recipe::BUNDLED_RECIPES;
 use crate::scan::converted;
 use crate::volume::{Volume, nifti};
 
@@ -152,7 +153,7 @@ fn list(config: &Config) -> Result<(), Failure> {
     };
     let mut rows: Vec<_> = BUNDLED
         .iter()
-        .map(|(name, ..)| Ok::<_, Failure>(row("(built in)", Model::find(name, Path::new(""))?.manifest)))
+        .map(|(name, ..)| Ok::<_, Failure>(row("(built in)", Model::find(name, None)?.manifest)))
         .try_collect()?;
     let entries = walkdir::WalkDir::new(&config.models_dir)
         .min_depth(2)
@@ -181,22 +182,25 @@ fn list(config: &Config) -> Result<(), Failure> {
         ["can be pulled", "", "licence"],
         available.map(|entry| [entry.name, entry.about, entry.licence]),
     );
+    say!("Built-in recipes: {}\n", BUNDLED_RECIPES.iter().map(|(name, _)| name).join(", "));
     say!("{}\n\n{available}", table(["recipe", "model", "licence", "SHA-256"], rows));
     Ok(())
 }
 
 fn write_logits(config: &Config, model: &Model, folder: &Path, out: &Path) -> Result<(), Failure> {
     let (scan, bar) = (converted::read(folder, model.manifest.ct_needs())?, Bar::new());
-    let mut engine = Engine::start(&config.inference, &[model])?;
+    let mut engine = Engine::start(&config.inference, &[model], Trial::Run)?;
     let (grid, classes) = (*scan.suv.volume().grid(), engine.classes(model)?);
     let mut logits = vec![f32::NAN; grid.len() * classes];
+    let progress = |stage: &str, done, total| bar.show(stage, done, total);
     predict(
         &mut engine,
         model,
-        &scan,
-        &|stage, done, total| bar.show(stage, done, total),
+        Subject::of(&scan),
+        Wanted::Everywhere,
+        &progress,
         &mut logits,
-        |found, kept| kept.copy_from_slice(found),
+        |_, found, kept| kept.copy_from_slice(found),
     )?;
     fs::create_dir_all(out).writing(out)?;
     for class in 0..classes {

@@ -9,6 +9,7 @@ use super::terminal::{Bar, note};
 use crate::config::{Config, Target};
 use crate::dimse::{AeTitle, Client, Peer};
 use crate::failure::Failure;
+use crate::jobs::Actor;
 use crate::scan::suv::{Corrections, Injection};
 use crate::study::{Choice, Folder, Study, Tracer, select};
 
@@ -18,24 +19,17 @@ const IGNORED_SHOWN: usize = 10;
 #[command(next_help_heading = "Corrections, for what the header lacks or has wrong")]
 pub struct CorrectionArgs {
     /// The patient's weight
-    #[arg(long, value_name = "KG", alias = "weight", value_parser = positive)]
+    #[arg(long, value_name = "KG", alias = "weight", value_parser = Corrections::amount)]
     weight_kg: Option<f64>,
     /// The patient's height
-    #[arg(long, value_name = "CM", value_parser = positive)]
+    #[arg(long, value_name = "CM", value_parser = Corrections::amount)]
     height_cm: Option<f64>,
     /// The injected dose, at the injection time
-    #[arg(long, value_name = "MBQ", value_parser = positive)]
+    #[arg(long, value_name = "MBQ", value_parser = Corrections::amount)]
     dose_mbq: Option<f64>,
     /// HH:MM[:SS] or "YYYY-MM-DD HH:MM[:SS]", on the scanner's clock
     #[arg(long, value_name = "TIME")]
     injection_time: Option<Injection>,
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() && *number > 0.0)
-        .ok_or("give a number above zero, with a point for decimals")
 }
 
 impl CorrectionArgs {
@@ -156,4 +150,12 @@ impl PeerArgs {
         let ae_title = self.calling.as_ref().unwrap_or(&config.dicom.ae_title).clone();
         Ok((Client { ae_title, tls: config.tls.clone() }, peer))
     }
+}
+
+/// Who is at the command line, for the audit trail.
+pub fn actor() -> Actor {
+    let uid = nix::unistd::Uid::current();
+    let user = nix::unistd::User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name);
+    let who = std::env::var("SUDO_USER").map_or(user.clone(), |caller| format!("{caller} as {user}"));
+    Actor { who, source: "command line".into() }
 }

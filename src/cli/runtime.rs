@@ -1,12 +1,12 @@
 //! `suvnode runtime`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::terminal::{Bar, note, say};
 use crate::config::{Config, Provider};
 use crate::failure::Failure;
-use crate::inference::Engine;
 use crate::inference::runtime::{self, Flavour};
+use crate::inference::{Engine, Trial};
 use crate::models::Model;
 
 #[derive(clap::Subcommand)]
@@ -48,7 +48,7 @@ pub fn run(command: Command, config: Config) -> Result<(), Failure> {
         Command::Check { provider, dir } => {
             settings.provider = provider.unwrap_or(settings.provider);
             settings.runtime_dir = dir.or(settings.runtime_dir);
-            let engine = Engine::start(&settings, &[&Model::find("pet-unet", Path::new(""))?])?;
+            let engine = Engine::start(&settings, &[&Model::find("pet-unet", None)?], Trial::Run)?;
             engine.report().passed_over.iter().for_each(|why| note!("Passed over: {why}"));
             say!("{} works", engine.report());
         }

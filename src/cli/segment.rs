@@ -10,7 +10,7 @@ use super::options::StudyArgs;
 use super::terminal::{Bar, print_report, say, stage_times};
 use crate::config::{Config, LesionSegments, Precision, Provider, Tiling};
 use crate::failure::{AtPath, Failure};
-use crate::inference::Engine;
+use crate::inference::{Engine, Trial};
 use crate::models::Model;
 use crate::pipeline::{self, Output, Task};
 use crate::progress::{Progress, SILENT, Stopwatch};
@@ -59,9 +59,10 @@ pub fn run(args: Args, mut config: Config) -> Result<(), Failure> {
     config.results.fractional |= args.fractional;
     pipeline::limit_threads(&config.inference);
 
-    let mut named =
-        Recipe::load_all(&args.recipe.iter().map(|name| config.installed_recipe(name)).collect_vec())?;
-    named.extend(args.model.as_deref().map(Model::from_folder).transpose()?.map(Recipe::of_model));
+    let mut named = Recipe::load_all(&args.recipe, &config.models_dir)?;
+    named.extend(
+        args.model.as_deref().map(Model::from_folder).transpose()?.map(Recipe::of_model).transpose()?,
+    );
     let bar = Bar::new();
     let mut session = Session {
         args: &args,
@@ -120,10 +121,11 @@ impl Session<'_> {
             Some(choice) if choice.recipes.is_empty() => {
                 return Err(RecipeError::SkippedByRule(choice.rule.clone()).into());
             }
-            Some(choice) => Recipe::load_all(&choice.recipes)?,
-            None => {
-                Recipe::load_all(self.config.rules.last().into_iter().flat_map(|default| &default.recipes))?
-            }
+            Some(choice) => Recipe::load_all(&choice.recipes, &self.config.models_dir)?,
+            None => Recipe::load_all(
+                self.config.rules.last().into_iter().flat_map(|default| &default.recipes),
+                &self.config.models_dir,
+            )?,
         };
         let recipes = self.named.iter().chain(&by_rule).collect_vec();
         Recipe::check_distinct(&recipes)?;
@@ -139,6 +141,7 @@ impl Session<'_> {
             none => none.insert(Engine::start(
                 &self.config.inference,
                 &recipes.iter().flat_map(|recipe| recipe.models()).collect_vec(),
+                Trial::Load,
             )?),
         };
         self.stopwatch.lap("load");

@@ -113,5 +113,6 @@ pub fn print_report(report: &Report) {
     );
     say!("Provider: {}", report.provider);
     report.provider.passed_over.iter().for_each(|why| say!("Provider passed over: {why}"));
-    report.warnings.iter().for_each(|warning| say!("Note: {warning}"));
+    let caveats = report.recipes.iter().flat_map(|recipe| recipe.caveats());
+    caveats.chain(report.warnings.clone()).for_each(|warning| say!("Note: {warning}"));
 }

@@ -20,6 +20,18 @@ pub enum ResultKind {
     Json,
 }
 
+impl ResultKind {
+    pub fn of_file(name: &str) -> Self {
+        match name {
+            _ if name.ends_with(".seg.dcm") => Self::Seg,
+            "rtstruct.dcm" => Self::Rtstruct,
+            "sr.dcm" => Self::Sr,
+            "report.json" => Self::Json,
+            _ => Self::Summary,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Destination {
@@ -40,7 +52,12 @@ fn every_kind() -> Vec<ResultKind> {
 }
 
 impl Destination {
-    pub fn takes(&self, kind: ResultKind, is_dicom: bool) -> bool {
+    /// Whether it gets the result of this name.
+    pub fn takes_file(&self, name: &str) -> bool {
+        self.takes(ResultKind::of_file(name), name.ends_with(".dcm"))
+    }
+
+    fn takes(&self, kind: ResultKind, is_dicom: bool) -> bool {
         self.objects.contains(&kind) && (is_dicom || matches!(self.target, Target::Folder(_)))
     }
 
@@ -72,7 +89,7 @@ impl Destination {
     }
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(super) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

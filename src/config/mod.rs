@@ -2,9 +2,12 @@
 //! config/suvnode.toml documents every key.
 
 mod destination;
+mod http;
 mod rules;
 mod secret;
 mod settings;
+mod storage;
+mod written;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -12,12 +15,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 pub use destination::{Destination, ResultKind, Target};
+pub use http::{Access, Http, Token, Webhook};
 pub use rules::{Rule, RuleSubject};
 pub use secret::Secret;
-pub use settings::{Inference, LesionSegments, Precision, Provider, Results, Storage, Tiling, Timing};
+pub use settings::{Inference, LesionSegments, Log, LogFormat, Precision, Provider, Results, Tiling, Timing};
+pub use storage::{BucketUrl, SpoolUrl, Storage};
+pub use written::parse_toml;
 
 use crate::dimse::{AeTitle, TlsFiles};
 use crate::failure::{AtPath, Failure, reported_as_failure};
@@ -35,23 +40,6 @@ pub enum ConfigError {
 }
 reported_as_failure!(ConfigError);
 
-/// Parses a TOML file that a person wrote. The error names the line and its key, and leaves out
-/// the rest of the line, which may hold a secret.
-pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T, ConfigError> {
-    toml::from_str(text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        let index = before.matches('\n').count();
-        let line = text.lines().nth(index).unwrap_or_default().trim();
-        let key =
-            if line.starts_with('[') { Some(line) } else { line.split_once('=').map(|(key, _)| key.trim()) };
-        let place = key.map(|key| format!(" ({key})")).unwrap_or_default();
-        ConfigError::InvalidSetting(
-            path.to_owned(),
-            format!("line {}{place}: {}", index + 1, error.message()),
-        )
-    })
-}
-
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -59,6 +47,8 @@ pub struct Config {
     pub models_dir: PathBuf,
     pub dicom: Dicom,
     pub http: Http,
+    pub webhook: Webhook,
+    pub log: Log,
     pub database: Database,
     pub inference: Inference,
     pub results: Results,
@@ -80,12 +70,6 @@ pub struct Dicom {
     pub tls: bool,
     #[serde(with = "humantime_serde")]
     pub idle_timeout: Duration,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Http {
-    pub listen: Option<SocketAddr>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -134,6 +118,8 @@ impl Default for Config {
             models_dir: user_dir().join("models"),
             dicom: Dicom::default(),
             http: Http::default(),
+            webhook: Webhook::default(),
+            log: Log::default(),
             database: Database::default(),
             inference: Inference::default(),
             results: Results::default(),
@@ -161,12 +147,19 @@ impl Config {
             None => String::new(),
         };
         let path = path.unwrap_or(system);
-        Ok(Self::parse(&text, &std::path::absolute(path).reading(path)?)?)
+        let path = std::path::absolute(path).reading(path)?;
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Ok(written::with_environment(&text, &path, variables)?.settled(&path)?)
     }
 
-    /// Relative paths in `text` are taken from the folder of `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        let mut config: Self = parse_toml(text, path)?;
+        written::parse_config(text, path)?.settled(path)
+    }
+
+    /// Checked, and with relative paths taken from the folder of `path`.
+    fn settled(self, path: &Path) -> Result<Self, ConfigError> {
+        let mut config = self;
         config.check().map_err(|problem| ConfigError::InvalidSetting(path.to_owned(), problem))?;
         let folder = path.parent().unwrap_or(path);
         config.data_dir = folder.join(&config.data_dir);
@@ -176,28 +169,32 @@ impl Config {
             .destinations
             .iter_mut()
             .map(|destination| &mut destination.token)
-            .chain([&mut config.database.url]);
-        let paths = [&mut config.inference.runtime_dir, certificate, key, trusted].into_iter().flatten();
-        for path in paths.chain(secrets.flatten().filter_map(Secret::file_mut)) {
+            .chain([
+                &mut config.database.url,
+                &mut config.webhook.token,
+                &mut config.storage.access_key_id,
+                &mut config.storage.secret_access_key,
+            ])
+            .flatten()
+            .chain(config.http.tokens.iter_mut().map(|token| &mut token.token));
+        let paths =
+            [&mut config.inference.runtime_dir, &mut config.inference.cache_dir, certificate, key, trusted]
+                .into_iter()
+                .flatten();
+        for path in paths.chain(secrets.filter_map(Secret::file_mut)) {
             *path = folder.join(&*path);
         }
-        let mut rules = std::mem::take(&mut config.rules);
-        for recipe in rules.iter_mut().flat_map(|rule| &mut rule.recipes) {
-            *recipe = if recipe.ends_with(".toml") {
-                folder.join(&*recipe).display().to_string()
-            } else {
-                config.installed_recipe(recipe)
-            };
+        for recipe in config
+            .rules
+            .iter_mut()
+            .flat_map(|rule| &mut rule.recipes)
+            .filter(|recipe| recipe.ends_with(".toml"))
+        {
+            *recipe = folder.join(&*recipe).display().to_string();
         }
-        config.rules = rules;
+        config.inference.cache_dir.get_or_insert_with(|| config.data_dir.join("cache"));
         config.rules.extend(rules::defaults()?);
         Ok(config)
-    }
-
-    /// The recipe file that `models pull` left under this name, or else `name` as it is.
-    pub fn installed_recipe(&self, name: &str) -> String {
-        let path = self.models_dir.join(name).join(RECIPE_FILE);
-        if path.is_file() { path.display().to_string() } else { name.to_owned() }
     }
 
     fn check(&self) -> Result<(), String> {
@@ -209,9 +206,8 @@ impl Config {
                 "dicom.listen is not a loopback address; add a [[senders]] entry for each scanner".into()
             );
         }
-        if self.http.listen.is_some_and(|address| !address.ip().is_loopback()) {
-            return Err("http.listen must be a loopback address, such as 127.0.0.1:8080".into());
-        }
+        self.http.check(&self.tls)?;
+        self.webhook.check()?;
         if let Some(name) = self.destinations.iter().map(|destination| &destination.name).duplicates().next()
         {
             return Err(format!("two destinations are named {name:?}; give each its own name"));
@@ -232,6 +228,9 @@ impl Config {
             destination
                 .check(&self.senders)
                 .map_err(|problem| format!("destination {:?}: {problem}", destination.name))?;
+        }
+        if self.inference.gpus.as_ref().is_some_and(|gpus| gpus.is_empty() || !gpus.iter().all_unique()) {
+            return Err("inference.gpus must list each GPU once, as in [0, 1]".into());
         }
         self.storage.check()?;
         self.timing.check()

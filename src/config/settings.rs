@@ -1,4 +1,4 @@
-//! Settings for inference, results, timing and storage. The first two also travel to the worker.
+//! Settings for inference, results, timing and the log. The first two also travel to the worker.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -22,10 +22,12 @@ pub enum Provider {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
-    /// bf16 or TF32 where the hardware has it
+    /// 16 bits where the hardware is quick at them
     #[default]
     Auto,
     F32,
+    /// What a GPU computes in, on any provider; it is slow on a CPU
+    F16,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -46,6 +48,12 @@ pub struct Inference {
     pub tiling: Tiling,
     pub threads: Option<NonZeroUsize>,
     pub runtime_dir: Option<PathBuf>,
+    /// CUDA's device numbers. A process computes on the first; the node runs a worker on each.
+    pub gpus: Option<Vec<u8>>,
+    /// The most tiles to run at once.
+    pub batch: Option<std::num::NonZeroU8>,
+    /// For TensorRT's engines.
+    pub cache_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -100,26 +108,16 @@ impl Timing {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Storage {
-    pub reserve: bytesize::ByteSize,
-    #[serde(with = "humantime_serde")]
-    pub retention: Duration,
+pub struct Log {
+    pub format: LogFormat,
 }
 
-impl Default for Storage {
-    fn default() -> Self {
-        Self { reserve: bytesize::ByteSize::gib(2), retention: Duration::from_hours(14 * 24) }
-    }
-}
-
-impl Storage {
-    pub(super) fn check(&self) -> Result<(), String> {
-        let allowed = Duration::from_secs(1)..=Duration::from_hours(24 * 365 * 100);
-        allowed
-            .contains(&self.retention)
-            .then_some(())
-            .ok_or("storage.retention must be from 1s to 99y".into())
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }

@@ -3,15 +3,18 @@
 mod cstore;
 mod folder;
 mod stow;
+mod webhook;
 
 use std::path::Path;
 
 pub use cstore::store_files;
 pub use folder::copy_files;
 pub use stow::post_files;
+pub use webhook::call_webhook;
 
-use crate::dicom::{DicomFile, ParseError};
-use crate::dimse::{DimseError, Status};
+use crate::config::{Destination, Target};
+use crate::dicom::{DicomFile, ParseError, uids};
+use crate::dimse::{Client, DimseError, Peer, Proposal, Status};
 use crate::failure::{AtPath, Failure, reported_as_failure};
 use crate::study::FolderError;
 
@@ -26,6 +29,8 @@ pub enum DeliveryError {
     WebRefused(String),
     #[error("this destination is no longer configured; add it again, or cancel the job")]
     DestinationRemoved,
+    #[error("the webhook failed: {0}; check webhook.url, its token and the server")]
+    WebhookFailed(String),
 }
 reported_as_failure!(DeliveryError);
 
@@ -70,4 +75,20 @@ pub fn read_file(path: &Path) -> Result<DicomFile, Failure> {
             ParseError::NotDicom => FolderError::NotDicom(path.to_owned()).into(),
             error => FolderError::DamagedFile(path.to_owned(), error.to_string()).into(),
         })
+}
+
+pub async fn echo(client: &Client, peer: &Peer) -> Result<(), DimseError> {
+    let mut association = client.open(peer, &[Proposal::implicit(uids::VERIFICATION)]).await?;
+    association.echo().await?;
+    association.release().await;
+    Ok(())
+}
+
+/// Whether the destination could take something now. It is sent nothing.
+pub async fn probe(client: &Client, destination: &Destination) -> Result<(), Failure> {
+    match &destination.target {
+        Target::Dicom(peer) => Ok(echo(client, peer).await?),
+        Target::Web(url) => stow::probe(url, destination.token.as_ref(), &client.tls).await,
+        Target::Folder(root) => Ok(crate::spool::check_writable(root)?),
+    }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Client, StatusCode};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::Url;
 
@@ -22,7 +22,7 @@ pub async fn post_files(
     tls: &TlsFiles,
     paths: &[PathBuf],
 ) -> Vec<Verdict> {
-    let url = format!("{}/studies", root.as_str().trim_end_matches('/'));
+    let url = studies(root);
     let mut session = connect(token, tls);
     let mut verdicts = Vec::new();
     for path in paths {
@@ -40,14 +40,29 @@ pub async fn post_files(
     verdicts
 }
 
-/// Patients' data goes to the configured host and nowhere else: no redirect and no proxy.
+/// Asks for one study that cannot exist, to see that the server answers and takes the token.
+pub async fn probe(root: &Url, token: Option<&Secret>, tls: &TlsFiles) -> Result<(), Failure> {
+    let (client, token) = connect(token, tls)?;
+    let request =
+        client.get(format!("{}?StudyInstanceUID=2.25.0", studies(root))).timeout(Duration::from_secs(20));
+    let status = authorised(request, token.as_deref()).send().await.map_err(unreachable)?.status();
+    // A server that only stores may not know how to search.
+    match status.as_u16() {
+        200..=299 | 400 | 405 | 406 | 501 => Ok(()),
+        _ => Err(DeliveryError::WebRefused(status.to_string()).into()),
+    }
+}
+
+fn studies(root: &Url) -> String {
+    format!("{}/studies", root.as_str().trim_end_matches('/'))
+}
+
+pub(super) fn authorised(request: RequestBuilder, token: Option<&str>) -> RequestBuilder {
+    token.into_iter().fold(request, RequestBuilder::bearer_auth)
+}
+
 fn connect(token: Option<&Secret>, tls: &TlsFiles) -> Result<(Client, Option<String>), Failure> {
-    let client = Client::builder()
-        .tls_backend_preconfigured(tls.client()?)
-        .redirect(reqwest::redirect::Policy::none())
-        .no_proxy()
-        .connect_timeout(Duration::from_secs(15))
-        .timeout(Duration::from_mins(10));
+    let client = tls.http_client()?.timeout(Duration::from_mins(10));
     Ok((client.build().map_err(unreachable)?, token.map(Secret::reveal).transpose()?))
 }
 
@@ -58,15 +73,12 @@ async fn post(client: &Client, url: &str, token: Option<&str>, file: &DicomFile)
         format!("--{boundary}\r\nContent-Type: application/dicom\r\n\r\n"),
         format!("\r\n--{boundary}--\r\n"),
     );
-    let mut request = client
+    let request = client
         .post(url)
         .header(CONTENT_TYPE, format!("multipart/related; type=\"application/dicom\"; boundary={boundary}"))
         .header(ACCEPT, "application/dicom+json")
         .body([head.as_bytes(), &file.meta.to_bytes(), &file.body, tail.as_bytes()].concat());
-    if let Some(token) = token {
-        request = request.bearer_auth(token);
-    }
-    let mut response = request.send().await.map_err(unreachable)?;
+    let mut response = authorised(request, token).send().await.map_err(unreachable)?;
     let mut body = Vec::new();
     while let Some(chunk) =
         response.chunk().await.map_err(unreachable)?.filter(|_| body.len() < MAX_RESPONSE_BYTES)

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
+use tokio_rustls::rustls::server::danger::ClientCertVerifier;
 
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
@@ -36,11 +38,28 @@ impl TlsFiles {
         }
     }
 
+    /// Patients' data goes to the configured host and nowhere else: no redirect and no proxy.
+    pub fn http_client(&self) -> Result<reqwest::ClientBuilder, DimseError> {
+        let client = reqwest::Client::builder().tls_backend_preconfigured(self.client()?);
+        Ok(client
+            .redirect(reqwest::redirect::Policy::none())
+            .no_proxy()
+            .connect_timeout(Duration::from_secs(15)))
+    }
+
+    /// For DICOM, whose callers must show a certificate.
     pub fn acceptor(&self) -> Result<TlsAcceptor, DimseError> {
+        let verifier = WebPkiClientVerifier::builder_with_provider(self.roots()?.into(), cryptography());
+        self.accepting(verifier.build().map_err(invalid)?)
+    }
+
+    /// For HTTPS, whose callers show a token instead.
+    pub fn open_acceptor(&self) -> Result<TlsAcceptor, DimseError> {
+        self.accepting(WebPkiClientVerifier::no_client_auth())
+    }
+
+    fn accepting(&self, verifier: Arc<dyn ClientCertVerifier>) -> Result<TlsAcceptor, DimseError> {
         let (chain, key) = self.identity()?.ok_or_else(|| invalid("there is no certificate"))?;
-        let verifier = WebPkiClientVerifier::builder_with_provider(self.roots()?.into(), cryptography())
-            .build()
-            .map_err(invalid)?;
         let builder =
             ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();
         let config =

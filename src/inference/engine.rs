@@ -1,21 +1,20 @@
 //! Warm sessions for a set of models, on a provider that has been seen to work.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use ort::environment::Environment;
 use ort::logging::LogLevel;
-use ort::session::Session;
-use ort::value::TensorRef;
 use serde::{Deserialize, Serialize};
 
+use super::network::Network;
 use super::runtime::Flavour;
 use super::{InferenceError, provider};
 use crate::config::{Inference, Provider, Tiling};
-use crate::models::{Manifest, Model, Output};
+use crate::models::Model;
 
 /// A process can load one build of the library, once.
 static ENVIRONMENT: OnceLock<Result<Environment, String>> = OnceLock::new();
@@ -38,15 +37,25 @@ pub struct Engine {
     settings: Inference,
     environment: &'static Environment,
     report: ProviderReport,
-    /// By the network's digest, each with its number of output channels.
-    sessions: HashMap<String, (Session, usize)>,
+    /// By digest.
+    networks: HashMap<String, Network>,
+    network_time: Duration,
+}
+
+/// How far each model is tried before the engine is handed over.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trial {
+    /// For one study, where a spare tile would cost as much as a real one.
+    Load,
+    Run,
 }
 
 impl Engine {
-    /// Takes the named provider, or for `auto` the best on which all of `models` warm up.
-    pub fn start(settings: &Inference, models: &[&Model]) -> Result<Self, InferenceError> {
+    /// Takes the named provider, or for `auto` the best on which all of `models` pass their `trial`.
+    pub fn start(settings: &Inference, models: &[&Model], trial: Trial) -> Result<Self, InferenceError> {
+        let on = |name| Self::on(name, settings, models, trial);
         if settings.provider != Provider::Auto {
-            return Self::on(settings.provider, settings, models);
+            return on(settings.provider);
         }
         let runtime_dir = settings.runtime_dir.as_deref();
         provider::library(Provider::Auto, runtime_dir)?;
@@ -54,21 +63,24 @@ impl Engine {
         let mut engine = None;
         if Flavour::Cuda.find(runtime_dir).is_some() {
             match probe_cuda(settings) {
-                Ok(()) => engine = Some(Self::on(Provider::Cuda, settings, models)?),
+                Ok(()) => engine = Some(on(Provider::Cuda)?),
                 Err(why) => passed_over.push(why),
             }
         }
         if engine.is_none() && Flavour::Openvino.find(runtime_dir).is_some() {
-            engine = Self::on(Provider::Openvino, settings, models)
-                .map_err(|why| passed_over.push(why.to_string()))
-                .ok();
+            engine = on(Provider::Openvino).map_err(|why| passed_over.push(why.to_string())).ok();
         }
-        let mut engine = engine.map_or_else(|| Self::on(Provider::Cpu, settings, models), Ok)?;
+        let mut engine = engine.map_or_else(|| on(Provider::Cpu), Ok)?;
         engine.report.passed_over = passed_over;
         Ok(engine)
     }
 
-    fn on(name: Provider, settings: &Inference, models: &[&Model]) -> Result<Self, InferenceError> {
+    fn on(
+        name: Provider,
+        settings: &Inference,
+        models: &[&Model],
+        trial: Trial,
+    ) -> Result<Self, InferenceError> {
         let library = provider::library(name, settings.runtime_dir.as_deref())?;
         let environment = ENVIRONMENT.get_or_init(|| {
             let builder = ort::init_from(&library).map_err(|error| error.to_string())?;
@@ -84,9 +96,12 @@ impl Engine {
                 .as_ref()
                 .map_err(|why| InferenceError::ProviderFailed(name, why.clone()))?,
             report: ProviderReport { name, precision, passed_over: Vec::new() },
-            sessions: HashMap::new(),
+            networks: HashMap::new(),
+            network_time: Duration::ZERO,
         };
-        models.iter().try_for_each(|model| engine.warm(model).map(drop))?;
+        models.iter().try_for_each(|model| {
+            if trial == Trial::Run { engine.warm(model) } else { engine.load(model).map(drop) }
+        })?;
         Ok(engine)
     }
 
@@ -98,40 +113,78 @@ impl Engine {
         self.settings.tiling
     }
 
-    /// The model's number of output channels.
-    pub fn classes(&mut self, model: &Model) -> Result<usize, InferenceError> {
-        Ok(self.warm(model)?.1)
+    /// The time spent inside networks since this was last asked.
+    pub fn take_network_time(&mut self) -> Duration {
+        std::mem::take(&mut self.network_time)
     }
 
-    fn warm(&mut self, model: &Model) -> Result<&mut (Session, usize), InferenceError> {
-        let (manifest, name) = (&model.manifest, self.report.name);
-        let vacancy = match self.sessions.entry(manifest.sha256.clone()) {
-            Entry::Occupied(warm) => return Ok(warm.into_mut()),
-            Entry::Vacant(vacancy) => vacancy,
+    /// The model's number of output channels.
+    pub fn classes(&mut self, model: &Model) -> Result<usize, InferenceError> {
+        if self.load(model)?.classes.is_none() {
+            self.warm(model)?;
+        }
+        Ok(self.load(model)?.classes.unwrap_or(1))
+    }
+
+    /// The most tiles that are worth giving it at once.
+    pub(super) fn batch(&mut self, model: &Model) -> Result<usize, InferenceError> {
+        Ok(self.load(model)?.batch)
+    }
+
+    fn failed(&self, model: &Model, why: &str) -> InferenceError {
+        let why = format!("with model {}, {}", model.manifest.name, why.split_whitespace().join(" "));
+        InferenceError::ProviderFailed(self.report.name, why)
+    }
+
+    fn load(&mut self, model: &Model) -> Result<&mut Network, InferenceError> {
+        let (name, key) = (self.report.name, &model.manifest.sha256);
+        let network = match self.networks.remove(key) {
+            Some(network) => network,
+            None => {
+                let session = provider::session(self.environment, name, &self.settings, model);
+                let (session, batch) = session.map_err(|error| self.failed(model, &error.to_string()))?;
+                Network::new(
+                    session,
+                    batch,
+                    provider::is_gpu(name).then(|| provider::gpus(&self.settings)[0].into()),
+                )
+            }
         };
-        let failed = |why: &str| {
-            InferenceError::ProviderFailed(
-                name,
-                format!("with model {}, {}", manifest.name, why.split_whitespace().join(" ")),
-            )
-        };
-        let session = provider::session(self.environment, name, &self.settings, &model.network);
-        let mut session = session.map_err(|error| failed(&error.to_string()))?;
-        let tile_len = manifest.patch.element_product() as usize;
-        match run(&mut session, manifest, &vec![0.0; manifest.inputs.len() * tile_len], <[f32]>::len) {
-            Err(InferenceError::InferenceFailed(_, why)) => Err(failed(&why)),
-            logits => Ok(vacancy.insert((session, logits? / tile_len))),
+        Ok(self.networks.entry(key.clone()).or_insert(network))
+    }
+
+    fn warm(&mut self, model: &Model) -> Result<(), InferenceError> {
+        let manifest = &model.manifest;
+        let tile = vec![0.0; manifest.inputs.len() * manifest.patch.element_product() as usize];
+        match self.load(model)?.run(manifest, &tile, |_, _| {}) {
+            Err(InferenceError::InferenceFailed(_, why)) => Err(self.failed(model, &why)),
+            outcome => outcome,
         }
     }
 
-    /// Runs one tile, and gives `read` its logits, class by class.
-    pub(super) fn run<T>(
+    /// Runs whole `tiles`, and gives `read` each one's position among them and its logits, class by class.
+    pub(super) fn run(
         &mut self,
         model: &Model,
-        tile: &[f32],
-        read: impl FnOnce(&[f32]) -> T,
-    ) -> Result<T, InferenceError> {
-        run(&mut self.warm(model)?.0, &model.manifest, tile, read)
+        tiles: &[f32],
+        mut read: impl FnMut(usize, &[f32]),
+    ) -> Result<(), InferenceError> {
+        let network = self.load(model)?;
+        let (started, mut reading) = (Instant::now(), Duration::ZERO);
+        network.run(&model.manifest, tiles, |at, logits| {
+            let started = Instant::now();
+            read(at, logits);
+            reading += started.elapsed();
+        })?;
+        self.network_time += started.elapsed().saturating_sub(reading);
+        Ok(())
+    }
+
+    /// For a model that gives a few numbers for its one tile.
+    pub(super) fn numbers(&mut self, model: &Model, tile: &[f32]) -> Result<Vec<f32>, InferenceError> {
+        let mut numbers = Vec::new();
+        self.run(model, tile, |_, given| numbers = given.to_vec())?;
+        Ok(numbers)
     }
 }
 
@@ -139,6 +192,7 @@ impl Engine {
 fn probe_cuda(settings: &Inference) -> Result<(), String> {
     let mut command = Command::new(std::env::current_exe().map_err(|error| error.to_string())?);
     command.args(["runtime", "check", "--provider", "cuda", "--config", "/dev/null"]).stdin(Stdio::null());
+    command.env("SUVNODE_INFERENCE__GPUS", format!("[{}]", provider::gpus(settings)[0]));
     if let Some(dir) = &settings.runtime_dir {
         command.arg("--dir").arg(dir);
     }
@@ -149,50 +203,4 @@ fn probe_cuda(settings: &Inference) -> Result<(), String> {
         Some(why) => Err(why.to_owned()),
         None => Err(format!("the cuda provider's warm-up ended with {}", output.status)),
     }
-}
-
-fn run<T>(
-    session: &mut Session,
-    manifest: &Manifest,
-    tile: &[f32],
-    read: impl FnOnce(&[f32]) -> T,
-) -> Result<T, InferenceError> {
-    let name = || manifest.name.clone();
-    let failed = |error: ort::Error| InferenceError::InferenceFailed(name(), error.to_string());
-    let mismatch = |what: String| InferenceError::ModelMismatch(name(), what);
-
-    let taken = session
-        .inputs()
-        .iter()
-        .filter_map(|input| Some(input.dtype().tensor_shape()?.to_vec()))
-        .collect_vec();
-    // A 2D network has no axis for the patch's single slice.
-    let is_flat = manifest.patch.z == 1 && taken.first().is_some_and(|shape| shape.len() == 4);
-    let shape_with = |channels: i64| {
-        let sizes = manifest.patch.to_array().into_iter().rev().skip(is_flat.into());
-        [1, channels].into_iter().chain(sizes.map(i64::from)).collect_vec()
-    };
-    let given = shape_with(manifest.inputs.len() as i64);
-    let fits = |shape: &Vec<i64>| {
-        shape.len() == given.len() && shape.iter().zip(&given).all(|(size, given)| *size < 0 || size == given)
-    };
-    if !matches!(&taken[..], [shape] if fits(shape)) {
-        return Err(mismatch(format!("it takes {taken:?}, not {given:?}")));
-    }
-
-    let outputs = session
-        .run(ort::inputs![TensorRef::from_array_view((given, tile)).map_err(failed)?])
-        .map_err(failed)?;
-    let output = outputs.values().next().ok_or_else(|| mismatch("it has no output".into()))?;
-    let (shape, logits) = output.try_extract_tensor::<f32>().map_err(failed)?;
-    let channels = shape.get(1).copied().unwrap_or_default();
-    let last_class = if manifest.output == Output::Regions { channels } else { channels - 1 };
-    let labelled = manifest.labels.iter().all(|label| i64::from(label.channel) <= last_class);
-    if shape[..] != shape_with(channels) || !labelled || last_class > u8::MAX.into() {
-        return Err(mismatch(format!("it gives {:?}, not a patch of logits for each label", &shape[..])));
-    }
-    if !logits.iter().fold(true, |all, logit| all & logit.is_finite()) {
-        return Err(InferenceError::ModelNotFinite(name()));
-    }
-    Ok(read(logits))
 }

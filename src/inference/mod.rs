@@ -1,17 +1,26 @@
 //! Runs models with ONNX Runtime: finds the library, picks a provider, and slides windows.
 
 mod accumulator;
+mod around;
 mod engine;
+mod input;
+mod network;
 mod predict;
 mod prepare;
+mod projection;
 mod provider;
 mod restore;
 pub mod runtime;
 pub mod scores;
 pub mod tiling;
+mod windows;
 
-pub use engine::{Engine, ProviderReport};
-pub use predict::predict;
+pub use around::choose_density;
+pub use engine::{Engine, ProviderReport, Trial};
+pub use input::Subject;
+pub use predict::{Wanted, predict};
+pub use projection::classify_projections;
+pub use provider::{gpus, is_gpu};
 
 use crate::config::Provider;
 use crate::failure::reported_as_failure;

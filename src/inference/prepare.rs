@@ -4,7 +4,7 @@ use glam::{DVec3, IVec3};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::models::{Manifest, Normalisation};
+use crate::models::{Manifest, Normalisation, View};
 use crate::volume::{Grid, Interpolation, Region, Taps, Volume, Voxel, resize};
 
 /// Past this ratio of spacings, the coarse axis is not interpolated.
@@ -59,8 +59,11 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(manifest: &'a Manifest, sources: Vec<Source<'a>>) -> Self {
+    pub fn new(manifest: &'a Manifest, sources: Vec<Source<'a>>, within: Option<Grid>) -> Self {
         let mut view = sources[0].grid().turned_towards(manifest.directions());
+        if let Some((first, last)) = within.map(|part| view.bounds_of(&part)) {
+            view = view.window(first, last - first + 1);
+        }
         let mut mask = None;
         let is_masked =
             manifest.inputs.iter().any(|input| input.normalisation == Normalisation::ZScore { masked: true });
@@ -225,6 +228,9 @@ impl Moments {
 
 /// A spacing of zero keeps the image's own.
 fn wanted_spacing(manifest: &Manifest, view: &Grid) -> DVec3 {
+    if manifest.view == View::Whole {
+        return view.resized(manifest.patch).spacing_mm();
+    }
     DVec3::select(manifest.spacing_mm.cmpgt(DVec3::ZERO), manifest.spacing_mm, view.spacing_mm())
 }
 

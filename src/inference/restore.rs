@@ -3,7 +3,9 @@
 use glam::{DAffine3, DVec3};
 use rayon::prelude::*;
 
-use crate::volume::{Corners, Grid, TIE};
+use super::scores;
+use crate::models::Output;
+use crate::volume::{Corners, Grid, TIE, lerp};
 
 pub struct Restorer {
     /// One plane of the model's grid.
@@ -16,10 +18,12 @@ pub struct Restorer {
     /// The planes that some voxel still needs, and the first one's index.
     held: Vec<Vec<f32>>,
     first: usize,
+    /// If set, voxels among certain background are skipped.
+    skipping: Option<Output>,
 }
 
 impl Restorer {
-    pub fn new(model: Grid, target: Grid, coarse_axis: Option<usize>) -> Self {
+    pub fn new(model: Grid, target: Grid, coarse_axis: Option<usize>, skipping: Option<Output>) -> Self {
         Self {
             plane: Grid { size: model.size.with_z(1), ..model },
             planes: model.size.z as usize,
@@ -28,6 +32,7 @@ impl Restorer {
             coarse_axis,
             held: Vec::new(),
             first: 0,
+            skipping,
         }
     }
 
@@ -43,7 +48,7 @@ impl Restorer {
         &mut self,
         outputs: &mut [T],
         width: usize,
-        write: impl Fn(&[f32], &mut [T]) + Sync,
+        write: impl Fn(usize, &[f32], &mut [T]) + Sync,
     ) {
         let Some(classes) = self.held.first().map(|plane| plane.len() / self.plane.len()) else {
             return;
@@ -52,6 +57,9 @@ impl Restorer {
         let low = if self.first == 0 { -0.5 } else { self.first as f64 };
         let high = if last + 1 == self.planes { last as f64 + 0.5 } else { last as f64 };
         let (columns, along) = (self.target.size.x as usize, self.to_model.matrix3.x_axis);
+        let doubts: Option<Vec<_>> = (self.skipping).map(|output| {
+            self.held.par_iter().map(|plane| scores::doubts(output, plane, self.plane.len())).collect()
+        });
         let rows = outputs.par_chunks_mut(columns * width).enumerate();
         rows.for_each_with(vec![0.0; classes], |logits, (row, outputs)| {
             let start = self.to_model.transform_point3(self.target.voxel(row * columns).as_dvec3());
@@ -61,8 +69,8 @@ impl Restorer {
             }
             for (x, output) in outputs.chunks_mut(width).enumerate() {
                 let at = start + along * x as f64;
-                if (low..high).contains(&at.z) && self.interpolate(at, logits).is_some() {
-                    write(logits, output);
+                if (low..high).contains(&at.z) && self.interpolate(at, doubts.as_deref(), logits).is_some() {
+                    write(row * columns + x, logits, output);
                 }
             }
         });
@@ -70,18 +78,22 @@ impl Restorer {
         self.first = last;
     }
 
-    fn interpolate(&self, mut at: DVec3, logits: &mut [f32]) -> Option<()> {
+    fn interpolate(&self, mut at: DVec3, doubts: Option<&[Vec<bool>]>, logits: &mut [f32]) -> Option<()> {
         if let Some(axis) = self.coarse_axis {
             at[axis] = (at[axis] + 0.5 + TIE).floor();
         }
         let corners = Corners::around(&self.plane, at.with_z(0.0))?;
         let z = (at.z - self.first as f64).clamp(0.0, (self.held.len() - 1) as f64);
         let (below, share) = (z as usize, (z - (z as usize) as f64) as f32);
-        let [below, above] = [below, (below + 1).min(self.held.len() - 1)]
-            .map(|index| self.held[index].chunks(self.plane.len()));
+        let planes = [below, (below + 1).min(self.held.len() - 1)];
+        if doubts
+            .is_some_and(|doubts| planes.iter().all(|plane| corners.in_slice(&doubts[*plane]) == [false; 4]))
+        {
+            return None;
+        }
+        let [below, above] = planes.map(|index| self.held[index].chunks(self.plane.len()));
         for (logit, (below, above)) in logits.iter_mut().zip(below.zip(above)) {
-            let (below, above) = (corners.interpolate_in_slice(below), corners.interpolate_in_slice(above));
-            *logit = below + (above - below) * share;
+            *logit = lerp(corners.interpolate_in_slice(below), corners.interpolate_in_slice(above), share);
         }
         Some(())
     }

@@ -12,7 +12,7 @@ use crate::config::user_dir;
 use crate::failure::{AtPath, Failure, reported_as_failure};
 use crate::progress::Progress;
 
-const VERSION: &str = "1.24.1";
+pub const VERSION: &str = "1.24.1";
 
 /// A build of the library. Each also holds the plain CPU provider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display)]

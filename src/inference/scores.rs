@@ -2,6 +2,44 @@
 
 use crate::models::Output;
 
+/// With this lead in its logit, the background is over 8,000 times as likely as any class.
+const CERTAIN: f32 = 9.0;
+/// Keeps every lead that matters above zero, where a union starts.
+const LEAD_OFFSET: f32 = 20.0;
+
+/// For each of a plane's `voxels`, whether it may be anything but background.
+pub fn doubts(output: Output, logits: &[f32], voxels: usize) -> Vec<bool> {
+    let mut classes = logits.chunks(voxels);
+    let zeros = vec![0.0; voxels];
+    let background = if output == Output::Classes { classes.next().unwrap_or(&zeros) } else { &zeros };
+    let mut doubts = vec![false; voxels];
+    for class in classes {
+        let leads = background.iter().zip(class).map(|(background, class)| background - class);
+        doubts.iter_mut().zip(leads).for_each(|(doubt, lead)| *doubt |= lead < CERTAIN);
+    }
+    doubts
+}
+
+/// Scores in which a class is above the background only where it leads all others. The highest of
+/// several windows' scores therefore marks the union of what they mark.
+pub fn leads(logits: &[f32], voxels: usize) -> Vec<f32> {
+    let (mut first, mut second) = (vec![f32::MIN; voxels], vec![f32::MIN; voxels]);
+    for class in logits.chunks(voxels) {
+        for ((first, second), logit) in first.iter_mut().zip(&mut second).zip(class) {
+            (*first, *second) = (first.max(*logit), second.max(first.min(*logit)));
+        }
+    }
+    let mut leads = Vec::with_capacity(logits.len());
+    leads.resize(voxels, LEAD_OFFSET);
+    for class in logits.chunks(voxels).skip(1) {
+        let rivals = class.iter().zip(&first).zip(&second);
+        leads.extend(rivals.map(|((logit, first), second)| {
+            LEAD_OFFSET + logit - if logit == first { second } else { first }
+        }));
+    }
+    leads
+}
+
 /// The voxel's class and that class's probability in 255ths, from its logits. Class 0 is the
 /// background, whose probability is not worked out.
 pub fn classify_logits(output: Output, logits: &[f32]) -> [u8; 2] {
@@ -17,8 +55,12 @@ pub fn classify_logits(output: Output, logits: &[f32]) -> [u8; 2] {
     }
 }
 
-pub fn classify_probabilities(output: Output, probabilities: &[f32]) -> [u8; 2] {
-    winner(output, probabilities, 0.5).map_or([0, 0], |(class, probability)| [class, in_255ths(probability)])
+/// `sums` lack the background's share from each model that was certain of it.
+pub fn classify_probabilities(output: Output, sums: &mut [f32]) -> [u8; 2] {
+    if output == Output::Classes {
+        sums[0] = 1.0 - sums[1..].iter().sum::<f32>();
+    }
+    winner(output, sums, 0.5).map_or([0, 0], |(class, probability)| [class, in_255ths(probability)])
 }
 
 pub fn add_probabilities(output: Output, logits: &[f32], sums: &mut [f32], weight: f32) {
@@ -47,7 +89,7 @@ fn winner(output: Output, scores: &[f32], even: f32) -> Option<(u8, f32)> {
     }
 }
 
-fn sigmoid(logit: f32) -> f32 {
+pub fn sigmoid(logit: f32) -> f32 {
     1.0 / (1.0 + (-logit).exp())
 }
 

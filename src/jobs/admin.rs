@@ -8,19 +8,31 @@ use super::{Database, DatabaseError, JobState, Result, add_event, json, lock_stu
 use crate::scan::suv::Corrections;
 
 /// Which of an image's differing copies to use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum Copies {
     First,
     Latest,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Retried {
     /// This many files that could not be delivered are being sent again, as they are.
     Resending(u64),
     /// The job with this ID will run.
     Rerunning(i64),
+}
+
+/// What to change before a job runs again.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Retry {
+    pub corrections: Corrections,
+    pub copies: Option<Copies>,
+    /// Empty keeps those that it has.
+    pub recipes: Vec<String>,
 }
 
 struct Held {
@@ -47,12 +59,7 @@ async fn hold(connection: &mut PgConnection, job_id: i64) -> Result<Held> {
 impl Database {
     /// Where only deliveries are amiss and nothing is corrected, they are tried again at once.
     /// Otherwise the job runs again with what has arrived.
-    pub async fn retry(
-        &self,
-        job_id: i64,
-        corrections: Corrections,
-        copies: Option<Copies>,
-    ) -> Result<Retried> {
+    pub async fn retry(&self, job_id: i64, retry: &Retry) -> Result<Retried> {
         let mut transaction = self.pool.begin().await?;
         let job = hold(&mut transaction, job_id).await?;
         if job.state == JobState::Superseded {
@@ -62,13 +69,7 @@ impl Database {
                 "retried; retry the revision that replaced it",
             ));
         }
-        // The assembler looks before anything is sent, and withholds again what it must.
-        sqlx::query!(
-            "update studies set changed = true, look_at = now(), active_at = now() where id = $1",
-            job.study_id
-        )
-        .execute(&mut *transaction)
-        .await?;
+        look_again(&mut transaction, job.study_id).await?;
         let resent = sqlx::query!(
             "update deliveries set state = 'pending', tries = 0, due_at = now()
              where study_id = $1 and (job_id = $2 or job_id is null) and (state in ('failed', 'committing') or (state = 'pending' and tries > 0))",
@@ -76,7 +77,7 @@ impl Database {
             job_id,
         );
         let resent = resent.execute(&mut *transaction).await?.rows_affected();
-        let changes_nothing = corrections == Corrections::default() && copies.is_none();
+        let changes_nothing = *retry == Retry::default();
         let retried = if resent > 0 && changes_nothing && job.has_results && job.state != JobState::Cancelled
         {
             add_event(&mut transaction, job_id, "an administrator asked to deliver again").await?;
@@ -88,12 +89,13 @@ impl Database {
             .await?;
             Retried::Resending(resent)
         } else {
-            choose_copies(&mut transaction, job_id, job.study_id, copies).await?;
+            choose_copies(&mut transaction, job_id, job.study_id, retry.copies).await?;
             let id = reopen(&mut transaction, job_id, "an administrator asked for a retry").await?;
             sqlx::query!(
-                "update jobs set corrections = $2, forced = true where id = $1",
+                "update jobs set corrections = $2, forced = true, recipes = coalesce(nullif($3::text[], '{}'), recipes) where id = $1",
                 id,
-                json(corrections.over(job.corrections.0))
+                json(retry.corrections.over(job.corrections.0)),
+                &retry.recipes,
             )
             .execute(&mut *transaction)
             .await?;
@@ -101,6 +103,70 @@ impl Database {
         };
         transaction.commit().await?;
         Ok(retried)
+    }
+
+    /// Sends a job's files again, as they are, wherever `takers` says. Gives the number of deliveries.
+    pub async fn resend(&self, job_id: i64, takers: impl Fn(&str) -> Vec<String>) -> Result<u64> {
+        let mut transaction = self.pool.begin().await?;
+        let job = hold(&mut transaction, job_id).await?;
+        if matches!(
+            job.state,
+            JobState::Waiting | JobState::Queued | JobState::Running | JobState::Superseded
+        ) {
+            return Err(DatabaseError::WrongJobState(job_id, job.state, "sent again"));
+        }
+        let results = sqlx::query!(
+            "select id, name from results where job_id = $1 and spool_key is not null order by id",
+            job_id
+        );
+        let results = results.fetch_all(&mut *transaction).await?;
+        if results.is_empty() {
+            return Err(DatabaseError::NoResults(job_id));
+        }
+        let mut count = 0;
+        for result in results {
+            let added = sqlx::query!(
+                "with earlier as (delete from deliveries where job_id = $1 and name = $2 and destination = any ($3))
+                 insert into deliveries (study_id, job_id, destination, name, sop_uid, spool_key)
+                 select $4, $1, destination, $2, object ->> 'sop_uid', spool_key from results, unnest($3::text[]) as destination where id = $5",
+                job_id,
+                result.name,
+                &takers(&result.name),
+                job.study_id,
+                result.id,
+            );
+            count += added.execute(&mut *transaction).await?.rows_affected();
+        }
+        if count > 0 {
+            look_again(&mut transaction, job.study_id).await?;
+            add_event(&mut transaction, job_id, "an administrator asked to send the results again").await?;
+            sqlx::query!(
+                "update jobs set state = 'delivering', reason = null where id = $1 and report is not null",
+                job_id
+            )
+            .execute(&mut *transaction)
+            .await?;
+        }
+        transaction.commit().await?;
+        Ok(count)
+    }
+
+    /// Lets a job that has not started go before all that have not been raised.
+    pub async fn raise_priority(&self, job_id: i64) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        let job = hold(&mut transaction, job_id).await?;
+        if !matches!(job.state, JobState::Waiting | JobState::Queued) {
+            return Err(DatabaseError::WrongJobState(job_id, job.state, "moved up the queue"));
+        }
+        sqlx::query!("update jobs set priority = 1 where id = $1", job_id).execute(&mut *transaction).await?;
+        add_event(&mut transaction, job_id, "an administrator raised its priority").await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// While the queue is paused no job starts. Receiving and delivering go on.
+    pub async fn set_paused(&self, paused: bool) -> Result<()> {
+        sqlx::query!("update node set paused = $1", paused).execute(&self.pool).await?;
+        Ok(())
     }
 
     /// Stops a job and gives up what has not been delivered. This is also the administrator's word
@@ -141,6 +207,17 @@ impl Database {
         }
         Ok(transaction.commit().await?)
     }
+}
+
+/// The assembler looks before anything is sent, and withholds again what it must.
+async fn look_again(connection: &mut PgConnection, study_id: i64) -> Result<()> {
+    sqlx::query!(
+        "update studies set changed = true, look_at = now(), active_at = now() where id = $1",
+        study_id
+    )
+    .execute(connection)
+    .await?;
+    Ok(())
 }
 
 async fn choose_copies(

@@ -94,11 +94,15 @@ impl HeldStudy {
         reopen(&mut self.transaction, job_id, why).await
     }
 
-    pub async fn set_choice(&mut self, job_id: i64, choice: &Choice) -> Result<()> {
-        sqlx::query!("update jobs set choice = $2 where id = $1", job_id, json(choice))
-            .execute(&mut *self.transaction)
-            .await?;
-        Ok(())
+    /// Keeps any recipes that an administrator chose, and says whether the job has a recipe.
+    pub async fn set_choice(&mut self, job_id: i64, choice: &Choice) -> Result<bool> {
+        let has_recipe = sqlx::query_scalar!(
+            r#"update jobs set choice = jsonb_set($2::jsonb, '{recipes}', coalesce(to_jsonb(recipes), $2 -> 'recipes')) where id = $1
+               returning choice -> 'recipes' <> '[]' as "has_recipe!""#,
+            job_id,
+            json(choice),
+        );
+        Ok(has_recipe.fetch_one(&mut *self.transaction).await?)
     }
 
     pub async fn set_plan(&mut self, job_id: i64, plan: &Plan) -> Result<()> {
@@ -157,8 +161,8 @@ pub(super) async fn reopen(connection: &mut PgConnection, job_id: i64, why: &str
          ), unsent as (
              update deliveries set state = 'cancelled' from old where job_id = old.id and deliveries.state <> 'done'
          )
-         insert into jobs (study_id, pet_series_uid, revision, replaces, corrections, choice)
-         select study_id, pet_series_uid, revision + 1, id, corrections, choice from old returning id",
+         insert into jobs (study_id, pet_series_uid, revision, replaces, corrections, recipes, choice)
+         select study_id, pet_series_uid, revision + 1, id, corrections, recipes, choice from old returning id",
         job_id,
     );
     let revised = revised.fetch_optional(&mut *connection).await?;

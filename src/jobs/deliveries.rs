@@ -11,7 +11,7 @@ use crate::failure::Failure;
 
 const BATCH: i64 = 500;
 /// Tries go on for ever, and are never further apart than this.
-const LONGEST_WAIT: Duration = Duration::from_mins(5);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_mins(5);
 /// Without a report by then, the objects are sent and asked about again.
 const COMMITMENT_TIMEOUT: Duration = Duration::from_hours(1);
 
@@ -107,6 +107,20 @@ impl Database {
         }
         conclude(&mut transaction, batch.study_id).await?;
         Ok(transaction.commit().await?)
+    }
+
+    /// Remembers how the last exchange with a destination went.
+    pub async fn note_destination(&self, name: &str, failure: Option<&Failure>) -> Result<()> {
+        sqlx::query!(
+            "insert into destination_health (name, last_success_at, failure) values ($1, case when $2::jsonb is null then now() end, $2)
+             on conflict (name) do update
+             set failure = $2, last_success_at = coalesce(excluded.last_success_at, destination_health.last_success_at)",
+            name,
+            failure.map(json),
+        )
+        .execute(&self.pool)
+        .await?;
+        Ok(())
     }
 
     /// An object that the peer will not commit to is sent again, unless it never could be.

@@ -17,11 +17,11 @@ use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::programs::{self, OLDEST_MAJOR};
 use crate::failure::{AtPath, Failure, FileError, reported_as_failure};
 use crate::spool::{Spool, create_private_dir, sync_dir};
 
-const ROLE: &str = "suvnode";
-const OLDEST_MAJOR: u32 = 13;
+pub(super) const ROLE: &str = "suvnode";
 /// Recovery after a crash replays the log, which can take this long on a slow disk.
 const START_TIMEOUT: Duration = Duration::from_mins(5);
 const POLL: Duration = Duration::from_millis(20);
@@ -34,7 +34,7 @@ pub enum EmbeddedError {
     )]
     PostgresMissing,
     #[error(
-        "the database in {0} belongs to PostgreSQL {1}, which is not installed; install that version, or run pg_upgrade"
+        "the database in {0} belongs to PostgreSQL {1}, which is not installed; install that version, and see docs/backup.md for moving to a newer one"
     )]
     PostgresVersionMismatch(PathBuf, String),
     #[error(
@@ -73,7 +73,7 @@ impl ClusterDir {
         }
     }
 
-    fn short_path(&self) -> PathBuf {
+    pub(super) fn short_path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.descriptor.as_raw_fd()).into()
     }
 
@@ -92,18 +92,26 @@ pub struct EmbeddedServer {
 }
 
 impl EmbeddedServer {
-    /// The caller must hold the lock on `data_dir`.
-    pub async fn start(data_dir: &Path) -> Result<Self, Failure> {
+    /// The cluster's major version, if there is one, and the folder of the programs that would run it.
+    pub fn find(data_dir: &Path) -> Result<(Option<String>, PathBuf), EmbeddedError> {
         let path = ClusterDir::path(data_dir);
         let version =
             fs::read_to_string(path.join("data/PG_VERSION")).ok().map(|version| version.trim().to_owned());
-        if version.is_none() && Spool::at(data_dir).holds_files() {
+        match (programs::find("initdb", version.as_deref()), version) {
+            (Some(programs), version) => Ok((version, programs)),
+            (None, Some(version)) => Err(EmbeddedError::PostgresVersionMismatch(path, version)),
+            (None, None) => Err(EmbeddedError::PostgresMissing),
+        }
+    }
+
+    /// The caller must hold the lock on `data_dir`. No new database is made beside a `spool` in use.
+    pub async fn start(data_dir: &Path, spool: Option<&Spool>) -> Result<Self, Failure> {
+        let (path, (version, programs)) = (ClusterDir::path(data_dir), Self::find(data_dir)?);
+        if let (None, Some(spool)) = (&version, spool)
+            && spool.holds_objects().await?
+        {
             return Err(EmbeddedError::DatabaseLost(path).into());
         }
-        let programs = find_programs(version.as_deref()).ok_or_else(|| match version.clone() {
-            Some(version) => EmbeddedError::PostgresVersionMismatch(path.clone(), version),
-            None => EmbeddedError::PostgresMissing,
-        })?;
         create_private_dir(&path)?;
         let user = unprivileged_user(&path)?;
         let cluster = ClusterDir::open(data_dir)?.ok_or(EmbeddedError::DatabaseLost(path))?;
@@ -241,29 +249,6 @@ impl EmbeddedServer {
             }
         }
     }
-}
-
-/// The folder of the server programs of `major`, or else of the newest version.
-fn find_programs(major: Option<&str>) -> Option<PathBuf> {
-    let versioned = ["/usr/lib/postgresql", "/usr"]
-        .into_iter()
-        .filter_map(|root| fs::read_dir(root).ok())
-        .flatten()
-        .flatten();
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = versioned.map(|entry| entry.path().join("bin")).chain(std::env::split_paths(&path));
-    let installed = folders.filter(|folder| folder.join("initdb").is_file()).filter_map(|folder| {
-        let output = std::process::Command::new(folder.join("postgres")).arg("--version").output().ok()?;
-        let version = String::from_utf8_lossy(&output.stdout)
-            .split(|c: char| !c.is_ascii_digit())
-            .find_map(|part| part.parse::<u32>().ok())?;
-        Some((version, folder))
-    });
-    let suits = |version: u32| major.map_or(version >= OLDEST_MAJOR, |major| major == version.to_string());
-    installed
-        .filter(|(version, _)| suits(*version))
-        .max_by_key(|(version, _)| *version)
-        .map(|(_, folder)| folder)
 }
 
 /// For root, the user that owns the cluster's folder, which is first given to one if need be.

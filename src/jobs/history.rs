@@ -1,100 +1,93 @@
-//! Jobs as an administrator reads them.
+//! One job, as an administrator reads it.
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use sqlx::types::Json;
+use utoipa::ToSchema;
+use uuid::Uuid;
 
-use super::{Database, DatabaseError, JobState, Result};
+use super::{Database, DatabaseError, Filter, JobSummary, Result};
 use crate::failure::Failure;
-use crate::progress::StageTime;
+use crate::results::Report;
 use crate::scan::suv::Corrections;
-use crate::study::{Choice, SeriesName};
+use crate::study::Choice;
 
-#[derive(Serialize)]
-pub struct JobSummary {
-    pub id: i64,
-    pub state: JobState,
-    pub revision: i32,
-    pub created_at: DateTime<Utc>,
-    pub patient_id: String,
-    pub accession_number: String,
-    pub study_uid: String,
-    pub sender: String,
-    /// `None` while the study has no usable PET.
-    pub pet: Option<Json<SeriesName>>,
-    pub ct: Option<Json<SeriesName>>,
-    pub provider: Option<String>,
-    pub headline: Option<String>,
-    /// Why it waits, failed or was skipped, or else what holds up a delivery.
-    pub reason: Option<Json<Failure>>,
-    pub timings: Json<Vec<StageTime>>,
-}
-
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct JobDetail {
     #[serde(flatten)]
     pub summary: JobSummary,
     pub replaces: Option<i64>,
+    /// The series that were chosen and passed over, and the recipes.
+    #[schema(value_type = Option<Object>)]
     pub choice: Option<Json<Choice>>,
+    #[schema(value_type = Object)]
     pub corrections: Json<Corrections>,
     pub lost_tries: i32,
     pub has_files: bool,
+    /// The results that can be downloaded.
+    pub files: Vec<String>,
+    /// The content of `report.json`.
     pub report: Option<serde_json::Value>,
     pub deliveries: Vec<DeliveryLine>,
     pub events: Vec<Event>,
 }
 
 /// One result, or all the source objects that fared alike.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct DeliveryLine {
     pub destination: String,
     pub name: String,
     pub files: i64,
     pub state: String,
     pub tries: i32,
+    #[schema(value_type = Option<Failure>)]
     pub remark: Option<Json<Failure>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Event {
     pub at: DateTime<Utc>,
     pub text: String,
 }
 
+impl JobDetail {
+    pub fn parsed_report(&self) -> Option<Report> {
+        serde_json::from_value(self.report.clone()?).ok()
+    }
+}
+
 impl Database {
-    /// The newest first.
-    pub async fn jobs(&self, state: Option<JobState>, limit: u32) -> Result<Vec<JobSummary>> {
-        self.summaries(i64::MAX, state, limit).await
+    pub async fn result_key(&self, job_id: i64, name: &str) -> Result<Uuid> {
+        let key = sqlx::query_scalar!(
+            "select spool_key from results where job_id = $1 and name = $2",
+            job_id,
+            name
+        );
+        key.fetch_optional(&self.pool).await?.flatten().ok_or(DatabaseError::NoResults(job_id))
     }
 
-    async fn summaries(&self, newest: i64, state: Option<JobState>, limit: u32) -> Result<Vec<JobSummary>> {
-        let jobs = sqlx::query_as!(
-            JobSummary,
-            r#"select jobs.id, state as "state: _", revision, created_at, patient_id, accession_number, uid as study_uid, sender,
-                      choice -> 'pet' as "pet: _", nullif(choice -> 'ct', 'null') as "ct: _",
-                      report -> 'provider' ->> 'name' as provider, report ->> 'headline' as headline, timings as "timings: _",
-                      coalesce(reason, (
-                          select jsonb_set(remark, '{message}', to_jsonb(destination || ': ' || (remark ->> 'message')))
-                          from deliveries
-                          where deliveries.study_id = studies.id and (job_id = jobs.id or job_id is null)
-                            and deliveries.state in ('pending', 'committing', 'failed') and remark is not null limit 1
-                      )) as "reason: _"
-               from jobs join studies on studies.id = study_id
-               where jobs.id <= $1 and ($2::job_state is null or state = $2) order by jobs.id desc limit $3"#,
-            newest,
-            state as Option<JobState>,
-            i64::from(limit),
+    /// Those of these jobs that have a report, each with it.
+    pub async fn reports(&self, job_ids: &[i64]) -> Result<Vec<(i64, Report)>> {
+        let rows = sqlx::query!(
+            r#"select id, report as "report!: Json<Report>" from jobs where id = any ($1) and report is not null"#,
+            job_ids
         );
-        Ok(jobs.fetch_all(&self.pool).await?)
+        Ok(rows.fetch_all(&self.pool).await?.into_iter().map(|row| (row.id, row.report.0)).collect())
+    }
+
+    pub async fn job_summary(&self, id: i64) -> Result<JobSummary> {
+        self.jobs(&Filter { id: Some(id), ..Filter::default() }, 1)
+            .await?
+            .pop()
+            .ok_or(DatabaseError::JobNotFound(id))
     }
 
     pub async fn job(&self, id: i64) -> Result<JobDetail> {
-        let summary = self
-            .summaries(id, None, 1)
-            .await?
-            .pop()
-            .filter(|job| job.id == id)
-            .ok_or(DatabaseError::JobNotFound(id))?;
+        let summary = self.job_summary(id).await?;
+        let files = sqlx::query_scalar!(
+            "select name from results where job_id = $1 and spool_key is not null order by id",
+            id
+        );
         let job = sqlx::query!(
             r#"select study_id, replaces, choice as "choice: Json<Choice>", corrections as "corrections: Json<Corrections>", lost_tries, has_files, report
                from jobs join studies on studies.id = study_id where jobs.id = $1"#,
@@ -119,6 +112,7 @@ impl Database {
             corrections: job.corrections,
             lost_tries: job.lost_tries,
             has_files: job.has_files,
+            files: files.fetch_all(&self.pool).await?,
             report: job.report,
             deliveries: deliveries.fetch_all(&self.pool).await?,
             events: events.fetch_all(&self.pool).await?,

@@ -77,8 +77,8 @@ impl Database {
         let header = arrival.header;
         let recorded = sqlx::query_scalar!(
             r#"with study as (
-                   insert into studies (uid, patient_id, accession_number, sender, only_destinations, look_at)
-                   values ($1, $2, $3, $4, (select destinations from fetches where study_uid = $1 and expires_at > now()),
+                   insert into studies (uid, patient_id, patient_name, accession_number, sender, only_destinations, look_at)
+                   values ($1, $2, $13, $3, $4, (select destinations from fetches where study_uid = $1 and expires_at > now()),
                            now() + interval '300 ms')
                    on conflict (uid) do update
                    set last_image_at = now(), active_at = now(), changed = true, has_files = true,
@@ -111,6 +111,7 @@ impl Database {
             json(header),
             arrival.conflict.map(json),
             arrival.forward_to,
+            header.patient.name,
         );
         Ok(recorded.fetch_one(&self.pool).await?)
     }

@@ -2,13 +2,21 @@
 
 mod admin;
 mod assembly;
+mod audit;
+mod backup;
 mod deliveries;
 mod embedded;
 mod fetches;
 mod history;
 mod images;
+mod processes;
+mod programs;
 mod queue;
 mod retention;
+mod search;
+mod sessions;
+mod status;
+mod webhooks;
 
 use std::time::Duration;
 
@@ -16,13 +24,17 @@ use serde::{Deserialize, Serialize};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use sqlx::{PgConnection, PgPool};
 
-pub use admin::{Copies, Retried};
+pub use admin::{Copies, Retried, Retry};
 pub use assembly::{CurrentJob, HeldStudy, Plan};
+pub use audit::{Actor, AuditEntry};
 pub use deliveries::{Batch, Parcel, Settlement};
 pub use embedded::{ClusterDir, EmbeddedServer};
-pub use history::{JobDetail, JobSummary};
+pub use history::JobDetail;
 pub use images::{Arrival, Known, Role, StoredImage};
-pub use queue::{Claim, Ending, StoredResult};
+pub use processes::{Process, ProcessStatus, Registration};
+pub use queue::{Claim, Ending, JobProgress, StoredResult};
+pub use search::{Filter, JobSummary};
+pub use status::{DestinationStatus, QueueStatus, StateCount};
 
 use crate::config::Config;
 use crate::failure::{Failure, reported_as_failure};
@@ -30,9 +42,26 @@ use crate::failure::{Failure, reported_as_failure};
 /// How long a claim on a job or a delivery outlives its holder.
 pub const LEASE: Duration = Duration::from_secs(10);
 const CHANNEL: &str = "suvnode";
+const CONNECTIONS: u32 = 16;
+/// A success status promises that the image's row is on disk. A process that is frozen or cut off
+/// must not keep its locks. And compiling a query takes longer than running any of ours.
+const SESSION: &str = "
+    select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
+    set idle_in_transaction_session_timeout = '15s';
+    set jit = off";
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, sqlx::Type, strum::Display, clap::ValueEnum,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    sqlx::Type,
+    strum::Display,
+    clap::ValueEnum,
+    utoipa::ToSchema,
 )]
 #[sqlx(type_name = "job_state", rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
@@ -70,16 +99,33 @@ pub enum DatabaseError {
         "job {0} has images that came twice with different content; add --copies first or --copies latest"
     )]
     CopiesUndecided(i64),
+    #[error("the study of job {0} has work that is failed or unfinished; retry or cancel that first")]
+    StudyInUse(i64),
+    #[error("job {0} has no result files; if they were purged, send the study again and retry the job")]
+    NoResults(i64),
+    #[error("{0} failed: {1}")]
+    BackupFailed(&'static str, String),
+    #[error(
+        "the database already holds a node's tables; restore into an empty data_dir, or an empty database"
+    )]
+    DatabaseNotEmpty,
 }
 reported_as_failure!(DatabaseError);
 
 type Result<T, E = DatabaseError> = std::result::Result<T, E>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hint {
+    /// For workers, of which there may be many.
+    Queued,
+    Other,
+}
+
 #[derive(Clone)]
 pub struct Database {
     pool: PgPool,
     /// The embedded server's socket is reached through this.
-    _cluster: Option<ClusterDir>,
+    cluster: Option<ClusterDir>,
 }
 
 impl Database {
@@ -106,29 +152,57 @@ impl Database {
         )
         .await;
         sqlx::Connection::close(first.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))??).await?;
-        let pool = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(5)).after_connect(|connection, _| {
-            // A success status promises that the image's row is on disk.
-            let durable = "select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'";
-            Box::pin(async move { sqlx::query(durable).execute(connection).await.map(drop) })
-        });
-        Ok(Self { pool: pool.connect_lazy_with(options.application_name("suvnode")), _cluster: cluster })
+        let pool = PgPoolOptions::new()
+            .max_connections(CONNECTIONS)
+            .acquire_timeout(Duration::from_secs(5))
+            .idle_timeout(Duration::from_mins(1))
+            // Testing a connection that has only just been used would add a round trip to every image.
+            .test_before_acquire(false)
+            .before_acquire(|connection, used| {
+                Box::pin(async move {
+                    Ok(used.idle_for < Duration::from_millis(20)
+                        || sqlx::Connection::ping(connection).await.is_ok())
+                })
+            })
+            .after_connect(|connection, _| {
+                Box::pin(async move { sqlx::raw_sql(SESSION).execute(connection).await.map(drop) })
+            });
+        Ok(Self { pool: pool.connect_lazy_with(options.application_name("suvnode")), cluster })
     }
 
     pub async fn migrate(&self) -> Result<()> {
         Ok(sqlx::migrate!().run(&self.pool).await?)
     }
 
-    pub async fn ping(&self) -> Result<()> {
-        Ok(self.pool.acquire().await.map(drop)?)
+    /// Whether this release's tables are there.
+    pub async fn is_migrated(&self) -> Result<bool> {
+        let applied =
+            sqlx::query_scalar::<_, Option<i64>>("select max(version) from _sqlx_migrations where success");
+        let newest = sqlx::migrate!().iter().map(|migration| migration.version).max();
+        Ok(self.has_tables().await? && applied.fetch_one(&self.pool).await? == newest)
     }
 
-    /// Calls `hint` whenever some job changes state, until the connection fails.
-    pub async fn listen(&self, hint: impl Fn()) -> Result<()> {
+    /// A transaction for queries with optional conditions, for which no one plan is good.
+    async fn planned_afresh(&self) -> Result<sqlx::PgTransaction<'static>> {
+        Ok(self.pool.begin_with("begin; set local plan_cache_mode = force_custom_plan").await?)
+    }
+
+    async fn has_tables(&self) -> Result<bool> {
+        Ok(sqlx::query_scalar!(r#"select to_regclass('_sqlx_migrations') is not null as "found!""#)
+            .fetch_one(&self.pool)
+            .await?)
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        Ok(sqlx::Connection::ping(&mut *self.pool.acquire().await?).await?)
+    }
+
+    /// Calls `hint` whenever there may be new work, until the connection fails.
+    pub async fn listen(&self, hint: impl Fn(Hint)) -> Result<()> {
         let mut listener = PgListener::connect_with(&self.pool).await?;
         listener.listen(CHANNEL).await?;
         loop {
-            listener.recv().await?;
-            hint();
+            hint(if listener.recv().await?.payload() == "queued" { Hint::Queued } else { Hint::Other });
         }
     }
 }

@@ -24,6 +24,24 @@ pub struct Claim {
     pub revision: Revision,
 }
 
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+pub struct JobProgress {
+    pub stage: String,
+    pub done: usize,
+    /// Zero if the stage has no count.
+    pub total: usize,
+}
+
+impl std::fmt::Display for JobProgress {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.total {
+            0 => write!(f, "{}", self.stage),
+            total => write!(f, "{}, {} of {total}", self.stage, self.done),
+        }
+    }
+}
+
+#[derive(serde::Serialize)]
 pub struct StoredResult {
     pub name: String,
     pub object: Option<ObjectId>,
@@ -41,16 +59,37 @@ pub struct Ending {
 }
 
 impl Database {
-    /// Live studies go before fetched ones. A job whose lease has run out has lost a try.
-    pub async fn claim(&self) -> Result<Option<Claim>> {
+    /// Puts each job whose lease has run out back in the queue, at the cost of a try.
+    pub async fn expire_leases(&self) -> Result<()> {
+        sqlx::query!(
+            "update jobs set state = 'queued', lease = null, lost_tries = lost_tries + 1
+             where id in (select id from jobs where state = 'running' and lease_until < now() for no key update skip locked)"
+        )
+        .execute(&self.pool)
+        .await?;
+        Ok(())
+    }
+
+    /// The recipes that queued jobs name, apart from those that are `known`.
+    pub async fn other_queued_recipes(&self, known: &[String]) -> Result<Vec<String>> {
+        let recipes = sqlx::query_scalar!(
+            r#"select distinct recipe as "recipe!" from jobs, jsonb_array_elements_text(choice -> 'recipes') as recipe
+               where state = 'queued' and recipe <> all ($1)"#,
+            known,
+        );
+        Ok(recipes.fetch_all(&self.pool).await?)
+    }
+
+    /// The most urgent job that needs only `recipes`, or with `None`, that needs any.
+    pub async fn claim(&self, worker: &str, recipes: Option<&[String]>) -> Result<Option<Claim>> {
         let lease = Uuid::new_v4();
         let job = sqlx::query!(
-            r#"update jobs set state = 'running', lease = $1, lease_until = now() + make_interval(secs => $2),
-                               lost_tries = lost_tries + (state = 'running')::int
+            r#"update jobs set state = 'running', lease = $1, lease_until = now() + make_interval(secs => $2), worker = $3
                where id = (
-                   select jobs.id from jobs join studies on studies.id = study_id
-                   where state = 'queued' or (state = 'running' and lease_until < now())
-                   order by only_destinations is not null, lost_tries, jobs.id limit 1 for no key update of jobs skip locked
+                   select id from jobs
+                   where state = 'queued' and not (select paused from node)
+                     and ($4::jsonb is null or refusal is not null or choice -> 'recipes' <@ $4)
+                   order by priority desc, lost_tries, id limit 1 for no key update skip locked
                )
                returning id, study_id, revision, lost_tries, choice as "choice!: Json<Choice>", reason as "reason: Json<Failure>",
                    refusal as "refusal: Json<Failure>", corrections as "corrections: Json<Corrections>",
@@ -58,6 +97,8 @@ impl Database {
                    (select jsonb_agg(object) from results where job_id = jobs.replaces and object is not null) as "replaced: Json<Vec<ObjectId>>""#,
             lease,
             LEASE.as_secs_f64(),
+            worker,
+            recipes.map(json),
         );
         Ok(job.fetch_optional(&self.pool).await?.map(|job| Claim {
             job_id: job.id,
@@ -81,12 +122,13 @@ impl Database {
     }
 
     /// False once the job has been restarted, cancelled or given to another worker.
-    pub async fn renew(&self, claim: &Claim) -> Result<bool> {
+    pub async fn renew(&self, claim: &Claim, progress: Option<JobProgress>) -> Result<bool> {
         let renewed = sqlx::query!(
-            "update jobs set lease_until = now() + make_interval(secs => $3) where id = $1 and lease = $2 and state = 'running'",
+            "update jobs set lease_until = now() + make_interval(secs => $3), progress = $4 where id = $1 and lease = $2 and state = 'running'",
             claim.job_id,
             claim.lease,
             LEASE.as_secs_f64(),
+            progress.map(json),
         );
         Ok(renewed.execute(&self.pool).await?.rows_affected() > 0)
     }
@@ -127,22 +169,22 @@ impl Database {
             transaction.commit().await?;
             return Ok(false);
         }
-        for result in &ending.results {
-            sqlx::query!(
-                "with result as (insert into results (job_id, name, object, spool_key) values ($1, $2, $3, $4))
-                 insert into deliveries (study_id, job_id, destination, name, sop_uid, spool_key)
-                 select id, $1, destination, $2, $3 ->> 'sop_uid', $4 from studies, unnest($5::text[]) as destination
-                 where id = $6 and (only_destinations is null or destination = any (only_destinations))",
-                claim.job_id,
-                result.name,
-                result.object.as_ref().map(json),
-                result.spool_key,
-                &result.destinations,
-                claim.study_id,
-            )
-            .execute(&mut *transaction)
-            .await?;
-        }
+        sqlx::query!(
+            "with given as (
+                 select * from rows from (jsonb_to_recordset($2) as (name text, object jsonb, spool_key uuid, destinations text[]))
+                     with ordinality as given (name, object, spool_key, destinations, place)
+             ), result as (
+                 insert into results (job_id, name, object, spool_key) select $1, name, object, spool_key from given order by place
+             )
+             insert into deliveries (study_id, job_id, destination, name, sop_uid, spool_key)
+             select id, $1, destination, name, object ->> 'sop_uid', spool_key from studies, given, unnest(destinations) as destination
+             where id = $3 and (only_destinations is null or destination = any (only_destinations)) order by place",
+            claim.job_id,
+            json(&ending.results),
+            claim.study_id,
+        )
+        .execute(&mut *transaction)
+        .await?;
         sqlx::query!(
             "with study as (update studies set active_at = now(), has_files = true where id = $6)
              update jobs set lease = null, reason = $3, report = $4, timings = $5,

@@ -28,7 +28,16 @@ pub struct Percist {
     pub threshold_sul: f64,
 }
 
+fn percist_threshold(mean: f64, sd: f64) -> f64 {
+    1.5 * mean + 2.0 * sd
+}
+
 impl LiverReference {
+    /// Lean mass scales the liver and a lesion alike, so the threshold needs no height or sex.
+    pub fn percist_threshold_suv(&self) -> f64 {
+        percist_threshold(self.suv_mean, self.suv_sd)
+    }
+
     /// A 3 cm sphere at the deepest point of the right half of `healthy_liver`, if one fits.
     pub fn of(healthy_liver: &Region, suv: &Volume<f32>, body: &Body) -> Option<Self> {
         let (grid, middle) = (suv.grid(), healthy_liver.centroid().x);
@@ -46,7 +55,7 @@ impl LiverReference {
         let percist = body.ratio(Normalisation::Lbm).ok().map(|ratio| Percist {
             sul_mean: rounded(mean * ratio),
             sul_sd: rounded(sd * ratio),
-            threshold_sul: rounded((1.5 * mean + 2.0 * sd) * ratio),
+            threshold_sul: rounded(percist_threshold(mean, sd) * ratio),
         });
         Some(Self {
             centre_mm: rounded_position(grid.position(centre)),

@@ -162,6 +162,8 @@ impl Manifest {
             orientation: String::new(),
             spacing_mm: DVec3::ZERO,
             patch: IVec3::ZERO,
+            view: Default::default(),
+            blend: Default::default(),
             overlap: 0.5,
             interpolation: Interpolation::Linear,
             nearest_on_coarse_axis: false,

@@ -8,6 +8,11 @@ use super::{Label, LabelKind, Side};
 use crate::config::{ConfigError, parse_toml};
 use crate::dicom::Code;
 
+/// SNOMED CT codes of the organs that measurements are compared with.
+pub const LIVER: &str = "10200004";
+pub const SPLEEN: &str = "78961009";
+pub const AORTA: &str = "15825003";
+
 #[derive(Deserialize)]
 pub struct Vocabulary {
     terms: Vec<Term>,
@@ -52,6 +57,7 @@ impl Vocabulary {
             kind: term.kind.unwrap_or(LabelKind::Organ),
             code: Code::new("SCT", &term.sct, term.meaning.as_ref().unwrap_or(&term.name)),
             side: None,
+            gross: false,
             colour: term.colour,
         };
         Some(side.map_or(label.clone(), |side| label.on_side(side)))
@@ -75,6 +81,7 @@ impl Vocabulary {
                     kind: LabelKind::Organ,
                     code: Code::new("SCT", "85756007", "Tissue"),
                     side: None,
+                    gross: false,
                     colour: [67, 137, 211].map(|step: u8| 60 + channel.wrapping_mul(step) % 180),
                 })
             })

@@ -23,6 +23,10 @@ pub struct Manifest {
     /// Zero keeps the image's own spacing along that axis.
     pub spacing_mm: DVec3,
     pub patch: IVec3,
+    #[serde(default)]
+    pub view: View,
+    #[serde(default)]
+    pub blend: Blend,
     /// The least share of a patch that the next one covers too.
     pub overlap: f64,
     #[serde(default = "linear")]
@@ -42,6 +46,48 @@ pub struct Manifest {
     pub output: Output,
     pub inputs: Vec<Channel>,
     pub labels: Vec<Label>,
+}
+
+/// What a model looks at, which also decides what it gives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum View {
+    /// Sliding windows, with logits for each voxel.
+    #[default]
+    Windows,
+    /// The body's box resized to one patch, with logits for each voxel.
+    Whole,
+    /// The projection along the third axis, with one logit for all of it.
+    Maximum,
+    MaximumWithoutBrain,
+    /// A box around one lesion, with the ten parameters of its kernel density.
+    AroundLesion,
+}
+
+impl View {
+    /// How many numbers the model gives, unless it gives them for each voxel.
+    pub fn numbers(self) -> Option<i64> {
+        match self {
+            Self::Windows | Self::Whole => None,
+            Self::Maximum | Self::MaximumWithoutBrain => Some(1),
+            Self::AroundLesion => Some(10),
+        }
+    }
+
+    pub fn is_projection(self) -> bool {
+        matches!(self, Self::Maximum | Self::MaximumWithoutBrain)
+    }
+}
+
+/// How windows that overlap are combined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Blend {
+    #[default]
+    Gaussian,
+    Equal,
+    /// A voxel has a class if any window gives it that class.
+    Union,
 }
 
 pub(super) fn linear() -> Interpolation {
@@ -79,6 +125,9 @@ pub struct Channel {
 pub enum Image {
     Suv,
     Ct,
+    /// What an earlier step of the recipe marked.
+    #[value(skip)]
+    Mask,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +174,9 @@ pub struct Label {
     pub code: Code,
     pub side: Option<Side>,
     pub colour: [u8; 3],
+    /// It outlines the anatomical mass, so its volume is not a metabolic volume.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gross: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -166,9 +218,18 @@ impl Manifest {
         [(); 3].map(|()| directions.next().unwrap_or_default())
     }
 
+    pub fn takes(&self, image: Image) -> bool {
+        self.inputs.iter().any(|input| input.image == image)
+    }
+
     pub fn ct_needs(&self) -> CtNeeds {
-        let takes = |image| self.inputs.iter().any(|input| input.image == image);
-        CtNeeds { on_pet: takes(Image::Ct) && takes(Image::Suv), native: !takes(Image::Suv) }
+        CtNeeds { on_pet: self.takes(Image::Ct) && self.takes(Image::Suv), native: !self.takes(Image::Suv) }
+    }
+
+    /// Whether the two models' inputs are the same.
+    pub fn sees_as(&self, other: &Self) -> bool {
+        let Self { name, sha256, licence, tracers, validated_on, labels, .. } = self.clone();
+        *self == Self { name, sha256, licence, tracers, validated_on, labels, ..other.clone() }
     }
 
     pub(super) fn check(&self) -> Result<(), &'static str> {
@@ -183,6 +244,9 @@ impl Manifest {
             [&label.code.scheme, &label.code.value, &label.code.meaning]
                 .iter()
                 .all(|text| !text.is_empty() && text.is_ascii())
+        };
+        let needs_statistics = |input: &Channel| {
+            matches!(input.normalisation, Normalisation::ZScore { .. } | Normalisation::UnitRange)
         };
         let labels = || self.labels.iter();
         let requirements = [
@@ -214,6 +278,19 @@ impl Manifest {
             (
                 labels().all(|label| label.channel > 0) && labels().map(|label| label.channel).all_unique(),
                 "each label needs its own channel, from 1",
+            ),
+            (
+                self.takes(Image::Suv) || (!self.takes(Image::Mask) && self.view.numbers().is_none()),
+                "a mask input, a projection and a view around a lesion each need an suv input too",
+            ),
+            (!self.view.is_projection() || self.patch.z == 1, "a projection's patch must end in 1"),
+            (
+                self.view != View::AroundLesion || !self.inputs.iter().any(needs_statistics),
+                "a view around a lesion cannot be normalised by z_score or unit_range",
+            ),
+            (
+                self.blend != Blend::Union || self.output == Output::Classes,
+                "a union needs output = \"classes\"",
             ),
             (labels().map(|label| &label.name).all_unique(), "each label needs its own name"),
             (labels().all(coded), "each label's code needs a scheme, value and meaning in ASCII"),

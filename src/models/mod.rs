@@ -7,6 +7,8 @@ mod import;
 mod labels;
 mod manifest;
 pub mod nnunet;
+mod onnx;
+pub mod rewrite;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -16,8 +18,10 @@ use sha2::{Digest, Sha256};
 
 pub use download::download;
 pub use import::{ImportError, Options, Staging, import};
+pub use labels::{AORTA, LIVER, SPLEEN, Vocabulary};
 pub use manifest::{
-    Channel, Image, Label, LabelKind, Manifest, Normalisation, Output, Side, Validation, is_plain_name,
+    Blend, Channel, Image, Label, LabelKind, Manifest, Normalisation, Output, Side, Validation, View,
+    is_plain_name,
 };
 
 use crate::config::parse_toml;
@@ -27,11 +31,7 @@ pub const MANIFEST_FILE: &str = "manifest.toml";
 const NETWORK_FILE: &str = "model.onnx";
 
 /// Name, manifest and network of each model that is built into the program.
-pub const BUNDLED: [(&str, &str, &[u8]); 1] = [(
-    "pet-unet",
-    include_str!("../../onnx/pet-unet/manifest.toml"),
-    include_bytes!("../../onnx/pet-unet/model.onnx"),
-)];
+pub static BUNDLED: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/models.rs"));
 
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -56,14 +56,16 @@ pub struct Model {
 }
 
 impl Model {
-    /// A bundled model by name, or else the folder of that name below `base`.
-    pub fn find(name: &str, base: &Path) -> Result<Self, Failure> {
-        match BUNDLED.iter().find(|(bundled, ..)| *bundled == name) {
+    /// The folder of that name below `base`, or else the bundled model.
+    pub fn find(name: &str, base: Option<&Path>) -> Result<Self, Failure> {
+        let folder = base.map(|base| base.join(name));
+        let is_own = folder.as_ref().is_some_and(|folder| folder.join(MANIFEST_FILE).exists());
+        match BUNDLED.iter().find(|(bundled, ..)| *bundled == name && !is_own) {
             Some((_, manifest, network)) => Ok(Self {
                 manifest: Manifest::parse(manifest, Path::new(name))?,
                 network: Network::Bundled(network),
             }),
-            None => Self::from_folder(&base.join(name)),
+            None => Self::from_folder(&folder.unwrap_or(name.into())),
         }
     }
 

@@ -7,18 +7,21 @@ use std::time::Duration;
 use super::readiness::{Readiness, judge};
 use super::{NodeError, Shared};
 use crate::failure::Failure;
-use crate::jobs::{CurrentJob, DatabaseError, HeldStudy, JobState, Plan};
+use crate::jobs::{CurrentJob, DatabaseError, HeldStudy, Hint, JobState, Plan};
 use crate::recipe::RecipeError;
 use crate::study::{Choice, Study, StudyFile, objection_to, select};
 
 type Result<T> = std::result::Result<T, DatabaseError>;
 
 pub async fn run(node: Arc<Shared>) {
-    while node.rest("assembler", step(&node).await).await {}
+    while node.turn("assembler", Hint::Other, step(&node)).await {}
 }
 
 async fn step(node: &Shared) -> Result<bool> {
-    if node.receiving_paused.swap(false, Ordering::Relaxed) || node.check_space().is_err() {
+    if node.receiving_paused.swap(false, Ordering::Relaxed)
+        || node.check_space().is_err()
+        || node.spool_fault().is_some()
+    {
         node.database.mark_receiving_resumed().await?;
     }
     let Some(mut held) = node.database.hold_due_study().await? else {
@@ -36,6 +39,7 @@ async fn step(node: &Shared) -> Result<bool> {
     let mut look = Look { node, held, study: &study, blocker: mismatch.or(conflict), again: None };
     look.at_all_series().await?;
     look.held.finish(look.again).await?;
+    node.hints.give(Hint::Other);
     Ok(true)
 }
 
@@ -120,11 +124,11 @@ impl Look<'_> {
                 self.plan(id, choice, blocker, false).await
             }
             (None, Some(blocker)) if job.state == JobState::Done => self.held.remark(job.id, &blocker).await,
-            (None, _) if before.ct == choice.ct => {
-                self.held
-                    .set_choice(job.id, &Choice { passed_over: choice.passed_over.clone(), ..before.clone() })
-                    .await
-            }
+            (None, _) if before.ct == choice.ct => self
+                .held
+                .set_choice(job.id, &Choice { passed_over: choice.passed_over.clone(), ..before.clone() })
+                .await
+                .map(drop),
             (None, _) => Ok(()),
         }
     }
@@ -146,6 +150,7 @@ impl Look<'_> {
             None if forced => Readiness::Run { quiet: timing.quiet },
             None => judge(&choice.wholeness, self.is_interrupted(choice), self.held.idle, timing),
         };
+        let has_recipe = self.held.set_choice(job_id, choice).await?;
         let queued = Plan { state: JobState::Queued, reason: None, refusal: None, quiet: timing.quiet };
         let plan = match readiness {
             Readiness::Wait { remaining } => {
@@ -157,14 +162,13 @@ impl Look<'_> {
                 }
             }
             Readiness::Refuse(refusal) => Plan { refusal: Some(refusal), ..queued },
-            Readiness::Run { .. } if choice.recipes.is_empty() => Plan {
+            Readiness::Run { .. } if !has_recipe => Plan {
                 state: JobState::Skipped,
                 reason: Some(RecipeError::SkippedByRule(choice.rule.clone()).into()),
                 ..queued
             },
             Readiness::Run { quiet } => Plan { quiet, ..queued },
         };
-        self.held.set_choice(job_id, choice).await?;
         self.held.set_plan(job_id, &plan).await
     }
 }

@@ -2,7 +2,8 @@
 //! costs a try and never the listener.
 //!
 //! The worker talks over a socket on its standard input, where no library prints: frames of a
-//! 64-bit length and JSON, and after a success one frame for each result file.
+//! 64-bit length and JSON. A job gets progress frames, its reply, and after a success one frame for
+//! each result file.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -16,17 +17,19 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use super::NodeError;
-use crate::config::{self, Config};
+use crate::config;
 use crate::failure::Failure;
 use crate::inference::ProviderReport;
+use crate::jobs::JobProgress;
 use crate::results::{Report, ResultFile, Revision};
 use crate::scan::suv::Corrections;
 use crate::study::{Choice, StudyFile};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
     pub inference: config::Inference,
     pub results: config::Results,
+    pub models_dir: PathBuf,
     /// Each rule's recipes.
     pub recipes: Vec<Vec<String>>,
 }
@@ -41,8 +44,26 @@ pub struct Request {
 
 pub type Reply = Result<(Report, Vec<ResultFile>), Failure>;
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ready {
+    pub provider: ProviderReport,
+    pub models: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Progress(JobProgress),
+    Reply(Box<Reply>),
+}
+
 /// The node's handle on a worker, which is killed when this is dropped.
 pub struct Process {
+    pub setup: Setup,
+    pub ready: Ready,
+    link: Link,
+}
+
+struct Link {
     child: Child,
     socket: tokio::net::UnixStream,
 }
@@ -61,42 +82,57 @@ fn crashed(why: impl ToString) -> NodeError {
 
 impl Process {
     /// Returns once the worker has checked every recipe and warmed up its models.
-    pub async fn start(config: &Config) -> Result<(Self, ProviderReport), Failure> {
-        let spawn = || {
-            let (socket, theirs) = UnixStream::pair()?;
-            socket.set_nonblocking(true)?;
-            let child = this_program("worker").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
-            io::Result::Ok(Self { child, socket: tokio::net::UnixStream::from_std(socket)? })
-        };
-        let mut process = spawn().map_err(crashed)?;
-        let recipes = config.rules.iter().map(|rule| rule.recipes.clone()).collect();
-        let setup = Setup { inference: config.inference.clone(), results: config.results, recipes };
-        match process.exchange::<Result<_, Failure>>(&setup).await {
-            Ok(ready) => Ok((process, ready?)),
-            Err(error) => Err(process.post_mortem(error).await.into()),
+    pub async fn start(setup: Setup) -> Result<Self, Failure> {
+        let mut link = Link::spawn().map_err(crashed)?;
+        match async { link.send(&setup).await.and(link.receive::<Result<_, Failure>>().await) }.await {
+            Ok(ready) => Ok(Self { setup, ready: ready?, link }),
+            Err(error) => Err(link.post_mortem(error).await.into()),
         }
     }
 
     pub fn is_alive(&mut self) -> bool {
-        matches!(self.child.try_wait(), Ok(None))
+        matches!(self.link.child.try_wait(), Ok(None))
     }
 
-    pub async fn run(&mut self, request: &Request) -> Result<Reply, NodeError> {
+    pub async fn run(
+        &mut self,
+        request: &Request,
+        on_progress: impl Fn(JobProgress),
+    ) -> Result<Reply, NodeError> {
+        let link = &mut self.link;
         let running = async {
-            let mut reply: Reply = self.exchange(request).await?;
+            link.send(request).await?;
+            let mut reply = loop {
+                match link.receive().await? {
+                    Message::Progress(progress) => on_progress(progress),
+                    Message::Reply(reply) => break *reply,
+                }
+            };
             for file in reply.iter_mut().flat_map(|(_, files)| files) {
-                file.bytes = self.read_frame().await?;
+                file.bytes = link.read_frame().await?;
             }
             Ok(reply)
         };
         match running.await {
             Ok(reply) => Ok(reply),
-            Err(error) => Err(self.post_mortem(error).await),
+            Err(error) => Err(link.post_mortem(error).await),
         }
     }
+}
 
-    async fn exchange<T: DeserializeOwned>(&mut self, message: &impl Serialize) -> io::Result<T> {
-        self.socket.write_all(&frame(&serde_json::to_vec(message)?)).await?;
+impl Link {
+    fn spawn() -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_nonblocking(true)?;
+        let child = this_program("worker").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
+        Ok(Self { child, socket: tokio::net::UnixStream::from_std(socket)? })
+    }
+
+    async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.socket.write_all(&frame(&serde_json::to_vec(message)?)).await
+    }
+
+    async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         Ok(serde_json::from_slice(&self.read_frame().await?)?)
     }
 

@@ -6,33 +6,49 @@ use std::sync::Arc;
 use itertools::Itertools;
 use tokio::task::block_in_place;
 
-use super::{Shared, until_lease_is_lost};
+use super::Shared;
+use super::shared::until_lease_is_lost;
 use crate::config::{Destination, Target};
 use crate::deliver::{self, Verdict};
 use crate::dicom::new_uid;
 use crate::dimse::{Client, DimseError, Peer, Proposal, commitment};
 use crate::failure::Failure;
-use crate::jobs::{Batch, DatabaseError, Settlement};
+use crate::jobs::{Batch, DatabaseError, Hint, Settlement};
 use crate::progress::SILENT;
 
 const PART: &str = "deliverer";
 
 pub async fn run(node: Arc<Shared>, destination: Destination) {
-    while node.rest(PART, step(&node, &destination).await).await {}
+    while node.turn(PART, Hint::Other, step(&node, &destination)).await {}
 }
 
 async fn step(node: &Shared, destination: &Destination) -> Result<bool, DatabaseError> {
     let Some(batch) = node.database.claim_batch(&destination.name, node.config.timing.quiet).await? else {
         return Ok(false);
     };
-    let paths = batch.parcels.iter().map(|parcel| node.spool.path(parcel.spool_key)).collect_vec();
+    let keys = batch.parcels.iter().map(|parcel| parcel.spool_key).collect_vec();
     let client = Client { ae_title: node.config.dicom.ae_title.clone(), tls: node.config.tls.clone() };
-    let verdicts = tokio::select! {
-        verdicts = send(&client, destination, &batch, &paths) => verdicts,
+    let sending = async {
+        match node.spool.files(&keys).await {
+            Ok(files) => (send(&client, destination, &batch, &files.paths).await, Some(files)),
+            Err(fault) => (vec![Verdict::TryLater(fault); keys.len()], None),
+        }
+    };
+    let (verdicts, files) = tokio::select! {
+        sent = sending => sent,
         () = until_lease_is_lost(|| node.database.renew_batch(&batch)) => return Ok(true),
     };
+    let paths = files.iter().flat_map(|files| files.paths.clone()).collect_vec();
+    for verdict in &verdicts {
+        let outcome = if verdict.failure().is_some() { "failed" } else { "stored" };
+        node.counters
+            .deliveries
+            .get_or_create(&[("destination", super::label(&destination.name)), ("outcome", outcome.into())])
+            .inc();
+    }
+    let failure = verdicts.iter().find_map(Verdict::failure).cloned();
     // A peer's own words may name the patient, so only the code is logged.
-    match verdicts.iter().find_map(Verdict::failure) {
+    match &failure {
         None => tracing::info!(
             destination = destination.name,
             job = batch.job_id,
@@ -59,6 +75,8 @@ async fn step(node: &Shared, destination: &Destination) -> Result<bool, Database
     });
     let settlements = settlements.collect_vec();
     node.insist(PART, || node.database.settle(&batch, &settlements)).await;
+
+    node.database.note_destination(&destination.name, failure.as_ref()).await.ok();
 
     let committing = settlements
         .iter()

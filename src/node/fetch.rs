@@ -68,8 +68,7 @@ impl Fetcher<'_> {
     /// Returns once there is room for another study, telling `on_hold` what it waits for.
     pub async fn wait_for_room(&self, on_hold: impl Fn(Hold)) -> Result<(), Failure> {
         loop {
-            let disk_is_low =
-                Spool::at(&self.config.data_dir).space()?.is_low(self.config.storage.reserve.as_u64());
+            let disk_is_low = Spool::open(self.config)?.space()?.is_low(self.config.storage.reserve.as_u64());
             on_hold(match self.database.load().await? {
                 _ if disk_is_low => Hold::Disk,
                 (true, _) => Hold::LiveWork,

@@ -13,7 +13,7 @@ use crate::dimse::{AeTitle, Association, Command, Context, DimseError, Status};
 use crate::failure::Failure;
 use crate::jobs::{Arrival, Known, Role};
 use crate::scan::ImageError;
-use crate::spool::Draft;
+use crate::spool::{Draft, SpoolError};
 use crate::study::{Header, Modality};
 
 /// A database that hangs must not hang the scanner.
@@ -68,6 +68,9 @@ pub async fn receive(
 
 fn cannot_store(node: &Shared, failure: &Failure) -> Status {
     tracing::error!("cannot store: {failure}");
+    if SpoolError::caused(failure) {
+        node.set_spool_fault(Some(failure.clone()));
+    }
     node.receiving_paused.store(true, Ordering::Relaxed);
     Status::new(Status::OUT_OF_RESOURCES, format!("{}: send again later", failure.code))
 }
@@ -84,8 +87,9 @@ impl Upload {
             sop_uid: header.sop_uid.clone(),
             transfer_syntax: context.transfer_syntax.clone(),
         };
-        let draft = node.spool.begin().and_then(|mut draft| draft.write(&meta.to_bytes()).map(|()| draft));
-        let draft = draft.map_err(|error| cannot_store(node, &error.into()))?;
+        let draft =
+            node.spool.begin().and_then(|mut draft| Ok(draft.write(&meta.to_bytes()).map(|()| draft)?));
+        let draft = draft.map_err(|failure| cannot_store(node, &failure))?;
         Self { header, draft, digest: Sha256::new() }.append(node, &head)
     }
 
@@ -101,6 +105,7 @@ impl Upload {
         let digest = digest.finalize();
         let forwarding = node.config.destinations.iter().filter(|destination| destination.forward_source);
         let forward_to: Vec<_> = forwarding.map(|destination| destination.name.clone()).collect();
+        let mut kept = None;
         // Another pass is needed only if another association brought the same UID meanwhile.
         loop {
             let (role, conflict) = match node.database.known(&header, &digest).await? {
@@ -109,7 +114,7 @@ impl Upload {
                 Known::Earlier { id, spool_key: None, header: earlier }
                     if earlier.planes == header.planes && earlier.patient == header.patient =>
                 {
-                    let key = block_in_place(|| draft.keep())?;
+                    let key = *kept.insert(node.spool.keep(&mut draft).await?);
                     match node.database.restore(id, key, &digest).await? {
                         true => return Ok(header),
                         false => continue,
@@ -118,7 +123,8 @@ impl Upload {
                 Known::Earlier { .. } if header.series.modality == Modality::Other => (Role::SetAside, None),
                 Known::Earlier { spool_key: None, .. } => (Role::Conflict, Some(unlike_purged(&header))),
                 Known::Earlier { spool_key: Some(key), .. } => {
-                    match child::compare(&header.sop_uid, &node.spool.path(key), draft.path()).await? {
+                    let earlier = node.spool.files(&[key]).await?;
+                    match child::compare(&header.sop_uid, &earlier.paths[0], draft.path()).await? {
                         None => break,
                         difference => (Role::Conflict, difference),
                     }
@@ -128,7 +134,7 @@ impl Upload {
                 header: &header,
                 digest: &digest,
                 // Kept even if recording fails: that may have committed all the same.
-                spool_key: block_in_place(|| draft.keep())?,
+                spool_key: *kept.insert(node.spool.keep(&mut draft).await?),
                 sender: sender.as_str(),
                 role,
                 conflict: conflict.as_ref(),
@@ -138,7 +144,7 @@ impl Upload {
                 return Ok(header);
             }
         }
-        draft.discard();
+        node.spool.remove(kept.as_slice()).await?;
         Ok(header)
     }
 }

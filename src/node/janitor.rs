@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use tokio::task::block_in_place;
 
 use super::Shared;
 use crate::jobs::DatabaseError;
@@ -13,7 +12,7 @@ const ROUND: Duration = Duration::from_mins(1);
 const ROUNDS_BETWEEN_WARNINGS: u32 = 15;
 
 pub async fn run(node: Arc<Shared>) {
-    let storage = node.config.storage;
+    let storage = &node.config.storage;
     let mut rounds_low = 0;
     loop {
         node.stop.run_until_cancelled(node.insist("janitor", || tidy(&node))).await;
@@ -31,8 +30,7 @@ pub async fn run(node: Arc<Shared>) {
             }
             _ => rounds_low = 0,
         }
-        if node.stop.run_until_cancelled(tokio::time::sleep(ROUND.min(storage.retention / 4))).await.is_none()
-        {
+        if !node.pause(ROUND.min(storage.retention / 4)).await {
             return;
         }
     }
@@ -40,14 +38,6 @@ pub async fn run(node: Arc<Shared>) {
 
 async fn tidy(node: &Shared) -> Result<(), DatabaseError> {
     while node.database.purge_one(node.config.storage.retention).await? {}
-    loop {
-        let mut keys = node.database.garbage().await?;
-        block_in_place(|| {
-            keys.retain(|key| node.spool.remove(*key).inspect_err(|error| tracing::warn!("{error}")).is_ok())
-        });
-        if keys.is_empty() {
-            return Ok(());
-        }
-        node.database.forget_garbage(&keys).await?;
-    }
+    while node.database.collect_garbage(&node.spool).await? {}
+    Ok(())
 }

@@ -3,22 +3,29 @@
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use super::{AFTER_ERROR, Shared, intake};
+use super::counters::Counted;
+use super::shared::AFTER_ERROR;
+use super::{Shared, intake};
 use crate::dicom::{Codec, Syntax, uids};
 use crate::dimse::{
-    AeTitle, Association, Caller, DimseError, Operation, Rejection, Status, Wire, commitment,
+    AeTitle, Association, Caller, Command, Context, DimseError, Operation, Rejection, Status, Wire,
+    commitment,
 };
+use crate::jobs::Hint;
 use crate::study::Modality;
 
 pub const MAX_ASSOCIATIONS: usize = 128;
 /// Beyond this, connections are closed without even hearing their request.
 const MAX_CONNECTIONS: usize = 4 * MAX_ASSOCIATIONS;
+/// Once the node stops, an association that is silent for this long is aborted.
+const DRAIN_SILENCE: Duration = Duration::from_millis(500);
 const STANDARD_ROOT: &str = "1.2.840.10008.";
 const STORAGE_ROOT: &str = "1.2.840.10008.5.1.4.1.1.";
 
@@ -45,6 +52,8 @@ pub async fn run(node: Arc<Shared>, socket: TcpListener, tls: Option<TlsAcceptor
             }
         }
     }
+    drop(socket);
+    while node.counters.associations.get() > 0 && connections.join_next().await.is_some() {}
 }
 
 /// A stranger's address must not be able to use up the connections. On loopback the caller is
@@ -93,10 +102,12 @@ async fn serve(
         Ok(admitted) => admitted,
         Err(why) => {
             tracing::warn!(%address, calling = ?caller.calling_title(), called = ?caller.called_title(), "association rejected: {why}");
+            node.counters.rejected_associations.inc();
             caller.reject(why).await;
             return Ok(());
         }
     };
+    let _open = Counted::new(&node.counters.associations);
     let mut association = caller.accept(node.config.dicom.idle_timeout, syntax_tier).await?;
     let outcome = answer_requests(node, &mut association, &sender).await;
     match outcome {
@@ -106,6 +117,20 @@ async fn serve(
     outcome
 }
 
+async fn next_request(
+    node: &Shared,
+    association: &mut Association,
+) -> Result<Option<(Context, Command)>, DimseError> {
+    let drained = async {
+        node.stop.cancelled().await;
+        tokio::time::sleep(DRAIN_SILENCE).await;
+    };
+    tokio::select! {
+        request = association.receive() => request,
+        () = drained => Err(DimseError::PeerSilent(DRAIN_SILENCE)),
+    }
+}
+
 async fn answer_requests(
     node: &Shared,
     association: &mut Association,
@@ -113,15 +138,18 @@ async fn answer_requests(
 ) -> Result<(), DimseError> {
     let mut series_by_study = HashMap::<String, HashSet<String>>::new();
     let mut must_be_resent = false;
-    while let Some((context, command)) = association.receive().await? {
+    let count = |outcome: &str| node.counters.objects.get_or_create(&[("outcome", outcome.to_owned())]).inc();
+    while let Some((context, command)) = next_request(node, association).await? {
         let status = match command.operation() {
             Some(Operation::Store) if command.has_data() => {
                 match intake::receive(node, association, &context, &command, sender).await? {
                     Ok(header) => {
                         series_by_study.entry(header.study_uid).or_default().insert(header.series_uid);
+                        count("stored");
                         Status::SUCCESS
                     }
                     Err(status) => {
+                        count("refused");
                         tracing::warn!(sender = sender.as_str(), "object refused with status {status}");
                         must_be_resent |=
                             status.is_transient() || Modality::of(&context.sop_class) != Modality::Other;
@@ -149,7 +177,7 @@ async fn answer_requests(
     for (study_uid, series) in series_by_study.into_iter().filter(|_| !must_be_resent) {
         let series = Vec::from_iter(series);
         node.insist("listener", || node.database.mark_released(&study_uid, &series)).await;
-        node.hint.notify_waiters();
+        node.hints.give(Hint::Other);
     }
     Ok(())
 }

@@ -1,40 +1,46 @@
-//! The daemon. Its parts share nothing but Postgres and the spool.
+//! The daemon. Its parts share nothing but Postgres and the spool, so any of them can run in
+//! another process.
 
 mod assembler;
 mod child;
 pub mod compute;
+mod counters;
+pub mod data_dir;
 mod deliverer;
 pub mod fetch;
 mod intake;
 mod janitor;
 mod listener;
+mod presence;
 pub mod readiness;
+mod repertoire;
+mod shared;
+mod webhook;
 mod worker;
 
-use std::fs::File;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::sync::Notify;
-use tokio::task::{JoinHandle, JoinSet};
-use tokio_util::sync::CancellationToken;
+use tokio::task::JoinSet;
 
+pub use counters::{Counters, label};
 pub use listener::{MAX_ASSOCIATIONS, syntax_tier};
+pub use shared::{Hints, Shared};
 
 use crate::config::Config;
 use crate::deliver::DeliveryError;
-use crate::failure::{AtPath, Failure, reported_as_failure};
+use crate::failure::{Failure, reported_as_failure};
 use crate::inference::ProviderReport;
-use crate::jobs::{Database, DatabaseError, EmbeddedServer};
-use crate::spool::{Spool, create_private_dir};
+use crate::jobs::Database;
+use crate::spool::Spool;
+use data_dir::DataDir;
+use repertoire::Repertoire;
 
-/// Notifications are only hints; polling is what guarantees progress.
-const POLL: Duration = Duration::from_millis(200);
-const AFTER_ERROR: Duration = Duration::from_secs(1);
+/// How long a stopping node lets transfers that are under way finish.
+const DRAIN: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -43,6 +49,12 @@ pub enum NodeError {
     DataDirInUse(PathBuf),
     #[error("cannot listen on {0}: {1}; stop what holds the port, or choose another")]
     CannotListen(SocketAddr, std::io::Error),
+    #[error("this process cannot take these roles: {0}")]
+    RoleImpossible(&'static str),
+    #[error(
+        "process {0} uses the same database and {1}; give every process the same settings, as docs/scaling.md says"
+    )]
+    ProcessesDisagree(String, String),
     #[error("the disk has {0} free, below storage.reserve; free some space, or shorten storage.retention")]
     DiskBelowReserve(bytesize::ByteSize),
     #[error("more images may be on their way: {0}")]
@@ -62,161 +74,111 @@ pub enum NodeError {
 }
 reported_as_failure!(NodeError);
 
-/// What every part of the daemon holds.
-pub struct Shared {
-    config: Config,
-    database: Database,
-    spool: Spool,
-    hint: Notify,
-    stop: CancellationToken,
-    /// Set whenever images could not be taken, so that waits for them start afresh.
-    receiving_paused: AtomicBool,
-}
-
-impl Shared {
-    pub fn database(&self) -> &Database {
-        &self.database
-    }
-
-    /// Whether an image could be stored now.
-    pub async fn check_ready(&self) -> Result<(), Failure> {
-        self.check_space()?;
-        Ok(self.database.ping().await?)
-    }
-
-    fn check_space(&self) -> Result<(), Failure> {
-        let free = bytesize::ByteSize(self.spool.space()?.free);
-        if free < self.config.storage.reserve {
-            Err(NodeError::DiskBelowReserve(free).into())
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Between two steps of a part: waits unless the last `worked`. False once the node stops.
-    async fn rest(&self, part: &str, worked: Result<bool, DatabaseError>) -> bool {
-        let pause = async {
-            match worked {
-                Ok(true) => {}
-                Ok(false) => drop(tokio::time::timeout(POLL, self.hint.notified()).await),
-                Err(error) => {
-                    tracing::warn!(part, "{error}");
-                    self.receiving_paused.store(true, Ordering::Relaxed);
-                    tokio::time::sleep(AFTER_ERROR).await;
-                }
-            }
-        };
-        self.stop.run_until_cancelled(pause).await;
-        !self.stop.is_cancelled()
-    }
-
-    /// Repeats `write` until the database takes it, so that an outage does not undo finished work.
-    /// `None` if the node stops first.
-    async fn insist<T, F: Future<Output = Result<T, DatabaseError>>>(
-        &self,
-        part: &str,
-        write: impl Fn() -> F,
-    ) -> Option<T> {
-        loop {
-            match write().await {
-                Ok(value) => return Some(value),
-                Err(error) => self.rest(part, Err(error)).await.then_some(())?,
-            }
-        }
-    }
-}
-
-/// Calls `renew` well within each lease, and returns once it answers that the lease is gone.
-async fn until_lease_is_lost<F: Future<Output = Result<bool, DatabaseError>>>(renew: impl Fn() -> F) {
-    loop {
-        tokio::time::sleep(crate::jobs::LEASE / 8).await;
-        if matches!(renew().await, Ok(false)) {
-            return;
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    /// Takes images, decides when a study is whole, and purges old ones
+    Receiver,
+    /// Runs jobs
+    Worker,
+    /// Sends results, and calls the webhook
+    Deliverer,
+    /// Serves the dashboard and the API
+    Web,
 }
 
 pub struct Node {
     pub shared: Arc<Shared>,
-    pub dicom_address: SocketAddr,
-    pub provider: ProviderReport,
+    /// `None` unless it is a receiver.
+    pub dicom_address: Option<SocketAddr>,
+    /// `None` unless it is a worker.
+    pub provider: Option<ProviderReport>,
     parts: JoinSet<()>,
-    server: Option<Server>,
-    _lock: File,
-}
-
-/// The embedded Postgres, which is stopped last.
-struct Server {
-    stop: CancellationToken,
-    supervisor: JoinHandle<()>,
-}
-
-impl Server {
-    async fn start(data_dir: &Path) -> Result<Self, Failure> {
-        let stop = CancellationToken::new();
-        Ok(Self {
-            supervisor: tokio::spawn(EmbeddedServer::start(data_dir).await?.supervise(stop.clone())),
-            stop,
-        })
-    }
-
-    async fn shut_down(server: Option<Self>) {
-        if let Some(server) = server {
-            server.stop.cancel();
-            drop(server.supervisor.await);
-        }
-    }
+    data_dir: DataDir,
 }
 
 impl Node {
-    /// Returns once images can be received. Recipes, provider and TLS have been checked by then.
-    pub async fn start(config: Config) -> Result<Self, Failure> {
-        let lock = lock(&config.data_dir)?;
-        let tls = config.dicom.tls.then(|| config.tls.acceptor()).transpose()?;
+    /// Returns once it can do its work. Recipes, provider, spool and TLS have been checked by then.
+    pub async fn start(config: Config, roles: &[Role]) -> Result<Self, Failure> {
+        let is_alone = <Role as strum::VariantArray>::VARIANTS.iter().all(|role| roles.contains(role));
+        if !is_alone && config.database.url.is_none() {
+            return Err(NodeError::RoleImpossible("processes that share the work need database.url").into());
+        }
+        let mut data_dir = DataDir::lock(&config.data_dir)?;
+        let tls = (config.dicom.tls && roles.contains(&Role::Receiver))
+            .then(|| config.tls.acceptor())
+            .transpose()?;
         config.tls.client()?;
-        let spool = Spool::at(&config.data_dir);
-        spool.create()?;
-        let starting_server = async {
-            match config.database.url {
-                Some(_) => Ok(None),
-                None => Server::start(&config.data_dir).await.map(Some),
+        let spool = Spool::open(&config)?;
+        spool.clear_scratch();
+        let registration = presence::registration(&config, roles, spool.create().await?);
+        let repertoire = Repertoire::new(&config, is_alone);
+        let starting_workers = async {
+            match roles.contains(&Role::Worker) {
+                true => worker::start_all(&config, &repertoire).await,
+                false => Ok(Vec::new()),
             }
         };
-        let (server, child) = tokio::join!(starting_server, child::Process::start(&config));
-        let server = server?;
+        let (database, workers) =
+            tokio::join!(data_dir.open_database(&config, Some(&spool)), starting_workers);
         let opening = async {
-            let child = child?;
-            let database = open_database(&config).await?;
-            Ok::<_, Failure>((child, database, bind(config.dicom.listen).await?))
+            let (database, workers) = (database?, workers?);
+            database.migrate().await?;
+            presence::check_agreement(&database, &config, &registration).await?;
+            if roles.contains(&Role::Deliverer) {
+                take_over_deliveries(&database, &config, &registration.destinations).await?;
+            }
+            let socket = match roles.contains(&Role::Receiver) {
+                true => Some(bind(config.dicom.listen).await?),
+                false => None,
+            };
+            let provider = workers.first().map(|worker| worker.ready.clone());
+            let shared = Arc::new(Shared::new(
+                config,
+                database,
+                spool,
+                registration,
+                repertoire,
+                workers.len(),
+                provider,
+            ));
+            presence::announce(&shared).await?;
+            Ok::<_, Failure>((shared, workers, socket))
         };
-        let ((child, provider), database, (socket, dicom_address)) = match opening.await {
+        let (shared, workers, socket) = match opening.await {
             Ok(opened) => opened,
             Err(failure) => {
-                Server::shut_down(server).await;
+                data_dir.close().await;
                 return Err(failure);
             }
         };
-        let shared = Arc::new(Shared {
-            config,
-            database,
-            spool,
-            hint: Notify::new(),
-            stop: CancellationToken::new(),
-            receiving_paused: true.into(),
-        });
-        let mut parts = JoinSet::new();
-        parts.spawn(listener::run(shared.clone(), socket, tls));
-        parts.spawn(assembler::run(shared.clone()));
-        parts.spawn(worker::run(shared.clone(), child));
-        parts.spawn(janitor::run(shared.clone()));
-        parts.spawn(relay_hints(shared.clone()));
-        for destination in &shared.config.destinations {
-            parts.spawn(deliverer::run(shared.clone(), destination.clone()));
+
+        let (mut parts, dicom_address) = (JoinSet::new(), socket.as_ref().map(|(_, address)| *address));
+        let provider = workers.first().map(|worker| worker.ready.provider.clone());
+        parts.spawn(presence::run(shared.clone()));
+        parts.spawn(shared.clone().relay_hints());
+        if let Some((socket, _)) = socket {
+            parts.spawn(listener::run(shared.clone(), socket, tls));
+            parts.spawn(assembler::run(shared.clone()));
+            parts.spawn(janitor::run(shared.clone()));
         }
-        Ok(Self { shared, dicom_address, provider, parts, server, _lock: lock })
+        if !workers.is_empty() {
+            parts.spawn(worker::tend_queue(shared.clone()));
+        }
+        for process in workers {
+            parts.spawn(worker::run(shared.clone(), process));
+        }
+        if roles.contains(&Role::Deliverer) {
+            parts.spawn(webhook::run(shared.clone()));
+            for destination in &shared.config.destinations {
+                parts.spawn(deliverer::run(shared.clone(), destination.clone()));
+            }
+        }
+        Ok(Self { shared, dicom_address, provider, parts, data_dir })
     }
 
-    /// Serves until `until` is done, then hands back any work in hand and stops Postgres.
+    /// Serves until `until` is done. Then it lets transfers finish, hands back any job in hand and
+    /// stops Postgres.
     pub async fn run<T>(mut self, until: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         let outcome = tokio::select! {
             outcome = until => outcome,
@@ -224,27 +186,22 @@ impl Node {
         };
         self.shared.stop.cancel();
         let draining = async { while self.parts.join_next().await.is_some() {} };
-        drop(tokio::time::timeout(Duration::from_secs(10), draining).await);
+        drop(tokio::time::timeout(DRAIN, draining).await);
         self.parts.shutdown().await;
-        Server::shut_down(self.server).await;
+        let leaving = self.shared.database.deregister(&self.shared.registration.name);
+        drop(tokio::time::timeout(Duration::from_secs(1), leaving).await);
+        self.data_dir.close().await;
         outcome
     }
 }
 
-fn lock(data_dir: &Path) -> Result<File, Failure> {
-    create_private_dir(data_dir)?;
-    let path = data_dir.join("lock");
-    let file = File::create(&path).writing(&path)?;
-    file.try_lock().map_err(|_| NodeError::DataDirInUse(data_dir.to_owned()))?;
-    Ok(file)
-}
-
-async fn open_database(config: &Config) -> Result<Database, Failure> {
-    let database = Database::connect(config).await?;
-    database.migrate().await?;
-    let names: Vec<_> = config.destinations.iter().map(|destination| destination.name.clone()).collect();
-    database.flag_orphaned_deliveries(&names, &DeliveryError::DestinationRemoved.into()).await?;
-    Ok(database)
+async fn take_over_deliveries(
+    database: &Database,
+    config: &Config,
+    destinations: &[String],
+) -> Result<(), Failure> {
+    database.flag_orphaned_deliveries(destinations, &DeliveryError::DestinationRemoved.into()).await?;
+    Ok(database.set_has_webhook(config.webhook.url.is_some()).await?)
 }
 
 /// The socket and the address that it got, which differs from `address` for port 0.
@@ -252,9 +209,4 @@ pub async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Node
     let bound =
         TcpListener::bind(address).await.and_then(|socket| socket.local_addr().map(|local| (socket, local)));
     bound.map_err(|error| NodeError::CannotListen(address, error))
-}
-
-async fn relay_hints(node: Arc<Shared>) {
-    let listen = || node.database.listen(|| node.hint.notify_waiters());
-    node.stop.run_until_cancelled(node.insist("hints", listen)).await;
 }

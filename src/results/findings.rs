@@ -6,15 +6,12 @@ use rayon::prelude::*;
 use crate::config::LesionSegments;
 use crate::dicom::new_uid;
 use crate::measure::{BloodPool, Lesion, LesionMeter, LiverReference, Uptake};
-use crate::models::{Label, LabelKind};
+use crate::models::{AORTA, LIVER, Label, LabelKind, SPLEEN};
 use crate::recipe::{Recipe, Segmentation};
 use crate::scan::Scan;
 use crate::volume::{Region, components};
 
-const NUMBERED_LESIONS: usize = 30;
-const LIVER: &str = "10200004";
-const SPLEEN: &str = "78961009";
-const AORTA: &str = "15825003";
+pub const NUMBERED_LESIONS: usize = 30;
 
 /// A recipe with its output, or with the reason why it was skipped.
 pub type Run<'a> = (&'a Recipe, Result<Segmentation, String>);

@@ -2,7 +2,9 @@
 
 pub mod contour;
 mod findings;
+mod isolines;
 mod object;
+mod probability;
 mod report;
 mod reslice;
 mod rtstruct;
@@ -39,7 +41,6 @@ reported_as_failure!(EncodeError);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ResultFile {
     pub name: String,
-    pub kind: ResultKind,
     /// `None` for a file that is not DICOM.
     pub object: Option<ObjectId>,
     #[serde(skip)]
@@ -47,27 +48,26 @@ pub struct ResultFile {
 }
 
 impl ResultFile {
-    fn dicom(name: String, kind: ResultKind, dataset: &DataSet) -> Self {
+    fn dicom(name: String, dataset: &DataSet) -> Self {
         // Explicit VR cannot hold a long contour as DS, and planning systems expect Implicit VR.
-        let syntax = if kind == ResultKind::Rtstruct { Syntax::Implicit } else { Syntax::Explicit };
-        Self { name, kind, object: Some(ObjectId::of(dataset)), bytes: DicomFile::bytes_of(dataset, syntax) }
+        let syntax = if ResultKind::of_file(&name) == ResultKind::Rtstruct {
+            Syntax::Implicit
+        } else {
+            Syntax::Explicit
+        };
+        Self { name, object: Some(ObjectId::of(dataset)), bytes: DicomFile::bytes_of(dataset, syntax) }
     }
 
     fn pictures(stem: &str, picture: &Picture, object: DataSet) -> Result<Vec<Self>, EncodeError> {
-        let png = Self {
-            name: format!("{stem}.png"),
-            kind: ResultKind::Summary,
-            object: None,
-            bytes: picture.to_png()?,
-        };
-        let dicom = Self::dicom(format!("{stem}.dcm"), ResultKind::Summary, &picture.added_to(object));
+        let png = Self { name: format!("{stem}.png"), object: None, bytes: picture.to_png()? };
+        let dicom = Self::dicom(format!("{stem}.dcm"), &picture.added_to(object));
         Ok(vec![dicom, png])
     }
 
     pub fn json(report: &impl Serialize) -> Result<Self, EncodeError> {
         let bytes = serde_json::to_vec_pretty(report)
             .map_err(|error| EncodeError::EncodingFailed(REPORT_FILE, error.to_string()))?;
-        Ok(Self { name: REPORT_FILE.into(), kind: ResultKind::Json, object: None, bytes })
+        Ok(Self { name: REPORT_FILE.into(), object: None, bytes })
     }
 }
 
@@ -90,32 +90,24 @@ pub fn encode(
         placement.trace(findings).map_err(|warning| report.warnings.push(warning)).unwrap_or_default();
     let report = &*report;
 
-    let encode_masks =
-        || {
-            let (structures, segs) = rayon::join(
-                || rtstruct::encode(&origin, &placement, traced, report),
-                || {
-                    findings
-                        .sets
-                        .par_iter()
-                        .map(|set| seg::encode(&origin, source, set, options.fractional, report))
-                        .collect::<Vec<_>>()
-                },
-            );
-            let ids: Vec<_> = segs.iter().map(ObjectId::of).collect();
-            let names = findings.sets.iter().map(|set| format!("{}.seg.dcm", set.stem));
-            let mut files: Vec<_> =
-                names.zip(&segs).map(|(name, seg)| ResultFile::dicom(name, ResultKind::Seg, seg)).collect();
-            files.extend(structures.map(|structures| {
-                ResultFile::dicom("rtstruct.dcm".into(), ResultKind::Rtstruct, &structures)
-            }));
-            files.push(ResultFile::dicom(
-                "sr.dcm".into(),
-                ResultKind::Sr,
-                &sr::encode(&origin, source, findings, &ids, report),
-            ));
-            files
-        };
+    let encode_masks = || {
+        let (structures, segs) = rayon::join(
+            || rtstruct::encode(&origin, &placement, traced, report),
+            || {
+                findings
+                    .sets
+                    .par_iter()
+                    .map(|set| seg::encode(&origin, source, set, options.fractional, report))
+                    .collect::<Vec<_>>()
+            },
+        );
+        let ids: Vec<_> = segs.iter().map(ObjectId::of).collect();
+        let names = findings.sets.iter().map(|set| format!("{}.seg.dcm", set.stem));
+        let mut files: Vec<_> = names.zip(&segs).map(|(name, seg)| ResultFile::dicom(name, seg)).collect();
+        files.extend(structures.map(|structures| ResultFile::dicom("rtstruct.dcm".into(), &structures)));
+        files.push(ResultFile::dicom("sr.dcm".into(), &sr::encode(&origin, source, findings, &ids, report)));
+        files
+    };
     let draw_summaries = || {
         let pages = summary::pages(scan.suv.volume(), findings, report).into_iter().enumerate();
         let files = pages.map(|(index, (title, picture))| {

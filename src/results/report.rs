@@ -10,6 +10,7 @@ use crate::inference::ProviderReport;
 use crate::measure::{BloodPool, Burden, Lesion, LiverReference, Uptake};
 use crate::models::{LabelKind, Validation};
 use crate::progress::StageTime;
+use crate::recipe::Gate;
 use crate::scan::Scan;
 use crate::scan::suv::Provenance;
 use crate::study::{Choice, PassedOver, SeriesName, Tracer};
@@ -56,6 +57,9 @@ pub struct Report {
     pub warnings: Vec<String>,
     pub files: Vec<String>,
     pub timings: Vec<StageTime>,
+    /// The part of the `segment` stage that was spent inside networks.
+    #[serde(default)]
+    pub network_seconds: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,6 +75,14 @@ pub struct RecipeReport {
     pub lesion_groups: Vec<GroupReport>,
     /// `None` if this recipe did not look for lesions.
     pub totals: Option<Burden>,
+    /// The parts of the scan in which it could mark nothing.
+    #[serde(default)]
+    pub not_assessed: Vec<String>,
+    #[serde(default)]
+    pub gates: Vec<Gate>,
+    /// Its lesions are anatomical masses, so their volumes are not metabolic volumes.
+    #[serde(default)]
+    pub gross_volumes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -179,6 +191,7 @@ impl Report {
             warnings,
             files: Vec::new(),
             timings: Vec::new(),
+            network_seconds: 0.0,
         }
     }
 
@@ -252,6 +265,26 @@ impl Outcome {
 }
 
 impl RecipeReport {
+    /// What a reader must know before relying on its lesions.
+    pub fn caveats(&self) -> Vec<String> {
+        let closed = self.gates.iter().filter(|gate| !gate.open).map(|gate| {
+            format!(
+                "The gate of {} stayed closed, so nothing was segmented: its highest probability of disease was {:.2}, and it opens at {}.",
+                self.name,
+                gate.probabilities.iter().fold(0.0, |most: f32, next| most.max(*next)),
+                gate.threshold
+            )
+        });
+        let regions =
+            self.not_assessed.iter().map(String::as_str).chain(["anything beyond the range scanned"]);
+        let not_assessed =
+            self.totals.map(|_| format!("Not assessed by {}: {}.", self.name, { regions }.join(", ")));
+        let gross = self.gross_volumes.then(|| {
+            format!("The volumes of {} are gross tumour volumes, not metabolic volumes.", self.name)
+        });
+        closed.chain(not_assessed).chain(gross).collect()
+    }
+
     fn new(index: usize, (recipe, run): &Run, findings: &Findings) -> Self {
         let (mut organs, mut lesion_groups) = (Vec::new(), Vec::new());
         for set in findings.sets.iter().filter(|set| set.recipe_index == index) {
@@ -288,6 +321,9 @@ impl RecipeReport {
             organs,
             lesions: numbered.collect(),
             lesion_groups,
+            not_assessed: run.iter().flat_map(|run| run.not_assessed.clone()).collect(),
+            gates: run.iter().flat_map(|run| run.gates.clone()).collect(),
+            gross_volumes: recipe.labels.iter().any(|label| label.gross),
             totals: looked
                 .then(|| Burden::of(&lesions.iter().map(|lesion| lesion.figures.clone()).collect_vec())),
         }

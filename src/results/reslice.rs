@@ -15,6 +15,7 @@ const ROUNDING: f64 = 0.03;
 /// The heights that a plane stands for, in PET slices.
 #[derive(Clone, Copy, Debug)]
 pub struct Slab {
+    pub height: f64,
     pub low: f64,
     pub high: f64,
 }
@@ -24,6 +25,7 @@ impl Slab {
     pub fn around(heights: &[f64]) -> Vec<Self> {
         let steps = heights.iter().tuple_windows().map(|(a, b)| b - a).collect_vec();
         let slab = |(index, height): (usize, &f64)| Self {
+            height: *height,
             low: height - steps[index.saturating_sub(1)] / 2.0,
             high: height + steps[index.min(steps.len() - 1)] / 2.0,
         };

@@ -1,16 +1,17 @@
 //! RT Structure Set (PS3.3 A.19), on the CT's slices where there is a CT.
 
-use glam::{DVec3, IVec2};
+use glam::{DVec2, DVec3};
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::contour::outlines;
-use super::findings::{Findings, Segment, SegmentSet};
+use super::findings::{Findings, NUMBERED_LESIONS, Segment, SegmentSet};
 use super::object::{self, Origin, PRODUCT, series_number};
+use super::probability;
 use super::report::Report;
 use super::reslice::{Slab, reslice};
 use crate::dicom::{DataSet, tags, uids};
-use crate::models::LabelKind;
+use crate::models::{Label, LabelKind};
 use crate::scan::{Source, SourceSeries, SourceSlice};
 use crate::study::Plane;
 use crate::volume::{Grid, Voxel};
@@ -33,12 +34,16 @@ pub struct Placement<'a> {
     ct_is_tilted: bool,
 }
 
-/// A slice, and the corners of the PET's pixels that one contour on it joins.
-type Outline<'a> = (&'a SourceSlice, Vec<IVec2>);
+/// A slice, and the points of one contour on it, in the PET's columns and rows.
+type Outline<'a> = (&'a SourceSlice, Vec<DVec2>);
 
 pub struct Traced<'a> {
+    name: String,
+    description: String,
     set: &'a SegmentSet<'a>,
-    segment: &'a Segment<'a>,
+    label: &'a Label,
+    /// False for a probability contour, which no planning system should take for a target.
+    is_segment: bool,
     outlines: Vec<Outline<'a>>,
 }
 
@@ -74,7 +79,7 @@ impl<'a> Placement<'a> {
             ];
         }
         let plane = &self.slices[0].plane;
-        let whole = Slab { low: self.slabs[0].low, high: self.slabs[self.slabs.len() - 1].high };
+        let whole = Slab { high: self.slabs[self.slabs.len() - 1].high, ..self.slabs[0] };
         let in_view = |voxel: &Voxel| {
             let from_origin = self.grid.position(*voxel) - plane.origin;
             let within = |step: DVec3, count: u16| {
@@ -99,6 +104,11 @@ impl<'a> Placement<'a> {
                     "Outside the CT's field of view, where a planning system may clip the contour: {list}."
                 )
             }),
+            (findings.sets.iter().flat_map(|set| &set.segmentation.surfaces))
+                .any(|surface| !probability::is_spanned(surface, &self.slabs))
+                .then(|| {
+                    "A lesion that reaches beyond the CT's range has no probability contours.".to_owned()
+                }),
         ];
         warnings.into_iter().flatten().collect()
     }
@@ -110,10 +120,22 @@ impl<'a> Placement<'a> {
         let traced = segments.collect_vec().into_par_iter().map(|(set, segment)| {
             let planes = self.slices.iter().zip(reslice(&segment.region, &self.slabs));
             let on_planes = planes.flat_map(|(slice, pixels)| {
-                outlines(&pixels).into_iter().map(move |corners| (*slice, corners))
+                let centred = |corners: Vec<glam::IVec2>| {
+                    corners.iter().map(|corner| corner.as_dvec2() - 0.5).collect()
+                };
+                outlines(&pixels).into_iter().map(move |corners| (*slice, centred(corners)))
             });
-            Traced { set, segment, outlines: on_planes.collect() }
+            let (name, description) = (segment.name.clone(), segment.name.clone());
+            Traced {
+                name,
+                description,
+                set,
+                label: segment.label,
+                is_segment: true,
+                outlines: on_planes.collect(),
+            }
         });
+        let traced = traced.chain(findings.sets.par_iter().flat_map_iter(|set| self.trace_densities(set)));
         let traced: Vec<_> = traced.filter(|traced| !traced.outlines.is_empty()).collect();
         let sizes = || traced.iter().flat_map(|traced| &traced.outlines).map(|(_, corners)| corners.len());
         match (sizes().count(), sizes().sum::<usize>()) {
@@ -124,10 +146,38 @@ impl<'a> Placement<'a> {
         }
     }
 
+    /// The smooth surface and probability contours of each numbered lesion that has a density.
+    fn trace_densities<'s>(&'s self, set: &'s SegmentSet) -> Vec<Traced<'s>> {
+        let lesions = &set.lesions[..set.lesions.len().min(NUMBERED_LESIONS)];
+        let of_surfaces = set.segmentation.surfaces.par_iter().filter_map(|surface| {
+            let (index, lesion) =
+                lesions.iter().find_position(|lesion| lesion.region.overlap(&surface.region) > 0)?;
+            let traced = probability::contours(surface, &self.slabs, self.grid.size.z)?.into_iter().map(
+                move |level| {
+                    let lesion_name = format!("{}_{:02}", lesion.label.name, index + 1);
+                    Traced {
+                        name: format!("{lesion_name}_{}", level.suffix),
+                        description: format!("{lesion_name}: {}", level.meaning),
+                        set,
+                        label: lesion.label,
+                        is_segment: false,
+                        outlines: level
+                            .lines
+                            .into_iter()
+                            .map(|(plane, points)| (self.slices[plane], points))
+                            .collect(),
+                    }
+                },
+            );
+            Some(traced.collect_vec())
+        });
+        of_surfaces.flatten().collect()
+    }
+
     fn contours(&self, outlines: Vec<Outline>) -> Vec<DataSet> {
         let contour = |(slice, corners): Outline| {
             let points = corners.iter().flat_map(|corner| {
-                let below = self.grid.to_patient.transform_point3((corner.as_dvec2() - 0.5).extend(0.0));
+                let below = self.grid.to_patient.transform_point3(corner.extend(0.0));
                 let point = below + self.grid.step(2) * slices_to(&slice.plane, below, self.grid);
                 point.to_array().map(|mm| (mm * 1e4).round() / 1e4 + 0.0)
             });
@@ -156,26 +206,26 @@ pub fn encode(
 ) -> Option<DataSet> {
     let drawn = traced
         .into_par_iter()
-        .map(|Traced { set, segment, outlines }| (set, segment, placement.contours(outlines)));
+        .map(|mut traced| (placement.contours(std::mem::take(&mut traced.outlines)), traced));
     let drawn: Vec<_> = drawn.collect();
     let (mut names, mut regions, mut shapes, mut observations) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for (number, (set, segment, contours)) in (1..).zip(drawn) {
-        names.push(planning_name(&segment.name, &names));
+    for (number, (contours, traced)) in (1..).zip(drawn) {
+        names.push(planning_name(&traced.name, &names));
         regions.push(
             DataSet::new()
                 .with_count(tags::ROI_NUMBER, number)
                 .with(tags::REFERENCED_FRAME_OF_REFERENCE_UID, origin.frame_of_reference())
                 .with(tags::ROI_NAME, &names[number - 1])
-                .with(tags::ROI_DESCRIPTION, format!("{}, not reviewed", segment.name))
+                .with(tags::ROI_DESCRIPTION, format!("{}, not reviewed", traced.description))
                 .with(tags::ROI_GENERATION_ALGORITHM, "AUTOMATIC")
-                .with(tags::ROI_GENERATION_DESCRIPTION, format!("{PRODUCT} {}", set.recipe.name)),
+                .with(tags::ROI_GENERATION_DESCRIPTION, format!("{PRODUCT} {}", traced.set.recipe.name)),
         );
         let of_region = DataSet::new().with_count(tags::REFERENCED_ROI_NUMBER, number);
-        observations.push(observation(of_region.clone(), number, set, segment));
+        observations.push(observation(of_region.clone(), number, &traced));
         shapes.push(
             of_region
-                .with_numbers(tags::ROI_DISPLAY_COLOR, segment.label.colour.map(f64::from))
+                .with_numbers(tags::ROI_DISPLAY_COLOR, traced.label.colour.map(f64::from))
                 .with_items(tags::CONTOUR_SEQUENCE, contours),
         );
     }
@@ -207,15 +257,15 @@ pub fn encode(
     ))
 }
 
-fn observation(of_region: DataSet, number: usize, set: &SegmentSet, segment: &Segment) -> DataSet {
-    let interpreted = match set.kind {
+fn observation(of_region: DataSet, number: usize, traced: &Traced) -> DataSet {
+    let interpreted = match traced.set.kind {
         LabelKind::Organ => "ORGAN",
-        LabelKind::Lesion if set.recipe.is_validated_on_patients() => "GTV",
+        LabelKind::Lesion if traced.is_segment && traced.set.recipe.is_validated_on_patients() => "GTV",
         LabelKind::Lesion => "",
     };
     of_region
         .with_count(tags::OBSERVATION_NUMBER, number)
-        .with_code(tags::RTROI_IDENTIFICATION_CODE_SEQUENCE, &segment.label.code)
+        .with_code(tags::RTROI_IDENTIFICATION_CODE_SEQUENCE, &traced.label.code)
         .with(tags::RTROI_INTERPRETED_TYPE, interpreted)
         .with(tags::ROI_INTERPRETER, "")
 }

@@ -4,7 +4,7 @@ use itertools::{Itertools, chain};
 
 use super::findings::{Figures, Findings, Segment};
 use super::object::{self, ObjectId, Origin, PRODUCT, VERSION, series_number};
-use super::report::Report;
+use super::report::{RecipeReport, Report};
 use super::sr_content::{self as content, CONCEPT_MODIFIER, CONTAINS, CONTEXT, dcm, sct};
 use crate::dicom::{Code, DataSet, new_uid, tags, uid_for, uids};
 use crate::measure::{Burden, Lesion, Uptake};
@@ -33,7 +33,7 @@ pub fn encode(
             .zip(&set.segments)
             .map(move |(number, segment)| segment_group(segment, number, seg, source, &set.recipe.name))
     });
-    let totals = report.recipes.iter().filter_map(|recipe| Some(totals_group(&recipe.name, recipe.totals?)));
+    let totals = report.recipes.iter().filter_map(|recipe| Some(totals_group(recipe, recipe.totals?)));
     let groups = chain![segments, totals, reference_groups(report)].collect_vec();
     let measurements = (!groups.is_empty())
         .then(|| content::container(&dcm("126010", "Imaging Measurements"), None, groups));
@@ -176,10 +176,9 @@ fn segment_group(segment: &Segment, number: usize, seg: &ObjectId, source: &Sour
     let Uptake { volume_ml, suv_max, suv_mean } = *uptake;
     items.extend([volume(volume_ml), suv(sct("56851009", "Maximum"), suv_max), suv(mean(), suv_mean)]);
     if let Figures::Lesion(lesion) | Figures::Group(lesion) = &segment.figures {
-        items.extend([
-            suv(dcm("126031", "Peak Value Within ROI"), lesion.suv_peak),
-            glycolysis(lesion.glycolysis_g),
-        ]);
+        items.push(suv(dcm("126031", "Peak Value Within ROI"), lesion.suv_peak));
+        // Total lesion glycolysis is defined on a metabolic volume.
+        items.extend((!label.gross).then(|| glycolysis(lesion.glycolysis_g)));
     }
     if let Figures::Lesion(lesion) = &segment.figures {
         let position = ["X", "Y", "Z"].into_iter().zip(lesion.centroid_mm.to_array());
@@ -194,16 +193,16 @@ fn segment_group(segment: &Segment, number: usize, seg: &ObjectId, source: &Sour
 }
 
 /// TID 1501
-fn totals_group(recipe: &str, totals: Burden) -> DataSet {
+fn totals_group(recipe: &RecipeReport, totals: Burden) -> DataSet {
     let items = [
         Some(content::number(&own("LESION-COUNT", "Number of lesions"), totals.lesion_count as f64, COUNT)),
         Some(volume(totals.total_volume_ml)),
-        Some(glycolysis(totals.total_glycolysis_g)),
+        (!recipe.gross_volumes).then(|| glycolysis(totals.total_glycolysis_g)),
         totals
             .max_distance_mm
             .map(|mm| content::number(&own("DMAX", "Greatest distance between lesions"), mm, MILLIMETRE)),
     ];
-    group("1501", &format!("Totals of {recipe}"), &new_uid(), items.into_iter().flatten())
+    group("1501", &format!("Totals of {}", recipe.name), &new_uid(), items.into_iter().flatten())
 }
 
 fn reference_groups(report: &Report) -> impl Iterator<Item = DataSet> {
@@ -247,6 +246,7 @@ fn comments(report: &Report) -> DataSet {
     let lines = chain![
         [format!("{}. {status}", report.headline)],
         replaces,
+        report.recipes.iter().flat_map(RecipeReport::caveats),
         report.warnings.clone(),
         [suv, report.method()]
     ];

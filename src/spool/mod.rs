@@ -1,133 +1,197 @@
-//! Durable storage for received objects and results. A file's name is a random key, so nothing
-//! that a sender wrote reaches a path, and no file is ever overwritten.
+//! Durable storage for received objects and results, in a folder or in an S3 bucket. An object's
+//! name is a random key, so nothing that a sender wrote reaches a path, and none is overwritten.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+mod bucket;
+mod folder;
+
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tempfile::TempDir;
+use tokio::task::block_in_place;
 use uuid::Uuid;
 
-use crate::failure::{AtPath, FileError};
+pub use folder::{DiskSpace, Draft, check_writable, create_private_dir, sync_dir};
 
-#[derive(Clone, Debug)]
-pub struct Spool {
-    root: PathBuf,
+use crate::config::{Config, SpoolUrl};
+use crate::failure::{AtPath, Failure, reported_as_failure};
+use crate::progress::Progress;
+use bucket::Bucket;
+use folder::Folder;
+
+/// Objects that are moved at once.
+const TRANSFERS: usize = 16;
+
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum SpoolError {
+    #[error("the S3 spool failed: {0}; check storage.url, its keys, the bucket and the network")]
+    SpoolUnavailable(String),
 }
+reported_as_failure!(SpoolError);
 
-#[derive(Clone, Copy, Debug)]
-pub struct DiskSpace {
-    pub free: u64,
-    pub total: u64,
-}
-
-impl DiskSpace {
-    /// Whether to warn, and to stop fetching: well before `reserve` is reached. A tenth of a very
-    /// large disk is still ample, so that share is capped.
-    pub fn is_low(&self, reserve: u64) -> bool {
-        self.free < reserve.saturating_mul(4).max((self.total / 10).min(50 << 30))
+impl SpoolError {
+    /// Whether `failure` is the bucket's, and so says nothing about the job that met it.
+    pub fn caused(failure: &Failure) -> bool {
+        failure.code == <&str>::from(Self::SpoolUnavailable(String::new()))
     }
 }
 
-/// Makes a folder, and any above it, that only this user can enter.
-pub fn create_private_dir(path: &Path) -> Result<(), FileError> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).writing(path)
+#[derive(Clone)]
+pub struct Spool {
+    /// The spool itself, or with a bucket, where objects lie on their way to it and from it.
+    folder: Folder,
+    bucket: Option<Bucket>,
 }
 
-/// Makes a folder's entries durable.
-pub fn sync_dir(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+/// Objects as files, for as long as this is held. The path of one that is missing leads nowhere.
+pub struct Files {
+    pub paths: Vec<PathBuf>,
+    _downloads: Option<TempDir>,
 }
 
 impl Spool {
-    pub fn at(data_dir: &Path) -> Self {
-        Self { root: data_dir.join("spool") }
-    }
-
-    pub fn create(&self) -> Result<(), FileError> {
-        (0..=u8::MAX).try_for_each(|shard| create_private_dir(&self.shard(shard)))?;
-        self.root.ancestors().take(2).try_for_each(|folder| sync_dir(folder).writing(folder))
-    }
-
-    fn shard(&self, shard: u8) -> PathBuf {
-        self.root.join(format!("{shard:02x}"))
-    }
-
-    pub fn path(&self, key: Uuid) -> PathBuf {
-        self.shard(key.as_bytes()[0]).join(key.to_string())
-    }
-
-    pub fn holds_files(&self) -> bool {
-        walkdir::WalkDir::new(&self.root).into_iter().flatten().any(|entry| entry.file_type().is_file())
-    }
-
-    pub fn space(&self) -> Result<DiskSpace, FileError> {
-        let disk = nix::sys::statvfs::statvfs(&self.root).reading(&self.root)?;
-        Ok(DiskSpace {
-            free: disk.blocks_available() * disk.fragment_size(),
-            total: disk.blocks() * disk.fragment_size(),
+    pub fn open(config: &Config) -> Result<Self, Failure> {
+        Ok(match &config.storage.url {
+            None => Self::in_folder(&config.data_dir.join("spool")),
+            Some(SpoolUrl::Folder(root)) => Self::in_folder(root),
+            Some(SpoolUrl::Bucket(url)) => Self {
+                bucket: Some(Bucket::open(url, config)?),
+                ..Self::in_folder(&config.data_dir.join("scratch"))
+            },
         })
     }
 
-    pub fn begin(&self) -> Result<Draft, FileError> {
-        let key = Uuid::new_v4();
-        let path = self.path(key);
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path).writing(&path)?;
-        Ok(Draft { key, path, file, kept: false })
+    pub fn in_folder(root: &Path) -> Self {
+        Self { folder: Folder::at(root), bucket: None }
     }
 
-    pub fn put(&self, bytes: &[u8]) -> Result<Uuid, FileError> {
+    /// Makes it ready for writing, and gives what tells it from every other spool.
+    pub async fn create(&self) -> Result<String, Failure> {
+        let identity = self.folder.create()?;
+        self.check().await?;
+        Ok(self.bucket.as_ref().map_or(identity, ToString::to_string))
+    }
+
+    /// Removes what an earlier run had on its way. The caller must hold the lock on `data_dir`.
+    pub fn clear_scratch(&self) {
+        self.bucket.iter().for_each(|_| drop(std::fs::remove_dir_all(self.folder.root())));
+    }
+
+    /// Whether the bucket answers, if there is one.
+    pub async fn check(&self) -> Result<(), Failure> {
+        if let Some(bucket) = &self.bucket {
+            bucket.holds_objects().await?;
+        }
+        Ok(())
+    }
+
+    /// Whether an object could be stored. It leaves nothing behind.
+    pub async fn check_writable(&self) -> Result<(), Failure> {
+        check_writable(self.folder.root())?;
+        if let Some(bucket) = &self.bucket {
+            let key = Uuid::new_v4();
+            bucket.upload(key, Path::new("/dev/null")).await?;
+            bucket.remove(&[key]).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn holds_objects(&self) -> Result<bool, Failure> {
+        match &self.bucket {
+            Some(bucket) => Ok(bucket.holds_objects().await?),
+            None => Ok(self.folder.list().next().is_some()),
+        }
+    }
+
+    /// Of the local disk, which objects pass through even on their way to a bucket.
+    pub fn space(&self) -> Result<DiskSpace, Failure> {
+        Ok(self.folder.space()?)
+    }
+
+    pub fn begin(&self) -> Result<Draft, Failure> {
+        Ok(self.folder.begin()?)
+    }
+
+    /// Returns once the object would survive a power cut, or the loss of this machine.
+    pub async fn keep(&self, draft: &mut Draft) -> Result<Uuid, Failure> {
+        match &self.bucket {
+            Some(bucket) => bucket.upload(draft.key, draft.path()).await?,
+            None => draft.keep().await?,
+        }
+        Ok(draft.key)
+    }
+
+    pub async fn put(&self, bytes: &[u8]) -> Result<Uuid, Failure> {
         let mut draft = self.begin()?;
-        draft.write(bytes)?;
-        draft.keep()
+        block_in_place(|| draft.write(bytes))?;
+        self.keep(&mut draft).await
     }
 
-    pub fn remove(&self, key: Uuid) -> Result<(), FileError> {
-        let path = self.path(key);
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            outcome => outcome.writing(&path),
+    pub async fn files(&self, keys: &[Uuid]) -> Result<Files, Failure> {
+        let Some(bucket) = &self.bucket else {
+            return Ok(Files {
+                paths: keys.iter().map(|key| self.folder.path(*key)).collect(),
+                _downloads: None,
+            });
+        };
+        let root = self.folder.root();
+        create_private_dir(root)?;
+        let downloads = tempfile::tempdir_in(root).writing(root)?;
+        let paths: Vec<_> = keys.iter().map(|key| downloads.path().join(key.to_string())).collect();
+        let transfers: Vec<_> =
+            keys.iter().zip(&paths).map(|(key, path)| bucket.download(*key, path)).collect();
+        stream::iter(transfers).buffer_unordered(TRANSFERS).try_collect::<()>().await?;
+        Ok(Files { paths, _downloads: Some(downloads) })
+    }
+
+    pub async fn read(&self, key: Uuid) -> Result<Vec<u8>, Failure> {
+        let files = self.files(&[key]).await?;
+        Ok(tokio::fs::read(&files.paths[0]).await.reading(&files.paths[0])?)
+    }
+
+    /// Those that are already gone are no error, and one that cannot go does not keep the others.
+    pub async fn remove(&self, keys: &[Uuid]) -> Result<(), Failure> {
+        match &self.bucket {
+            Some(bucket) => Ok(bucket.remove(keys).await?),
+            None => Ok(block_in_place(|| {
+                keys.iter()
+                    .map(|key| self.folder.remove(*key))
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .collect::<Result<(), _>>()
+            })?),
         }
     }
-}
 
-/// A file being written. Unless it is kept, it is removed.
-pub struct Draft {
-    key: Uuid,
-    path: PathBuf,
-    file: File,
-    kept: bool,
-}
-
-impl Draft {
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn write(&mut self, bytes: &[u8]) -> Result<(), FileError> {
-        self.file.write_all(bytes).writing(&self.path)
-    }
-
-    /// Returns once the file and its name would survive a power cut.
-    pub fn keep(&mut self) -> Result<Uuid, FileError> {
-        self.file
-            .sync_all()
-            .and_then(|()| self.path.parent().map_or(Ok(()), sync_dir))
-            .writing(&self.path)?;
-        self.kept = true;
-        Ok(self.key)
-    }
-
-    /// Removes the file, kept or not.
-    pub fn discard(mut self) {
-        self.kept = false;
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if !self.kept {
-            drop(fs::remove_file(&self.path));
+    /// Each object's size.
+    pub async fn list(&self) -> Result<HashMap<Uuid, u64>, Failure> {
+        match &self.bucket {
+            Some(bucket) => Ok(bucket.list().await?),
+            None => Ok(block_in_place(|| self.folder.list().collect::<Result<_, _>>())?),
         }
+    }
+
+    /// Gives `target` each object that it lacks or has only a part of. Says how many those were.
+    pub async fn copy_to(&self, target: &Spool, progress: Progress<'_>) -> Result<usize, Failure> {
+        target.create().await?;
+        let (own, theirs) = (self.list().await?, target.list().await?);
+        let lacking: Vec<_> =
+            own.iter().filter(|(key, size)| theirs.get(key) != Some(size)).map(|(key, _)| *key).collect();
+        let copies = stream::iter(lacking.iter().copied()).map(async |key| {
+            let files = self.files(&[key]).await?;
+            match &target.bucket {
+                // A running node discards the repeats that it receives.
+                _ if !files.paths[0].exists() => Ok(()),
+                Some(bucket) => bucket.upload(key, &files.paths[0]).await,
+                None => Ok(target.folder.adopt(key, &files.paths[0]).await?),
+            }
+        });
+        let counted = copies.buffer_unordered(TRANSFERS).try_fold(0, async |done, ()| {
+            progress("copying the spool", done + 1, lacking.len());
+            Ok(done + 1)
+        });
+        counted.await
     }
 }

@@ -102,7 +102,7 @@ impl Plane {
         usize::from(self.columns) * usize::from(self.rows)
     }
 
-    fn read(frame: &Frame) -> Option<Self> {
+    pub fn read(frame: &Frame) -> Option<Self> {
         let cosines = frame.numbers::<6>(tags::IMAGE_ORIENTATION_PATIENT)?;
         let along_row = DVec3::from_slice(&cosines[..3]).try_normalize()?;
         let down_column = DVec3::from_slice(&cosines[3..]).try_normalize()?;

@@ -29,7 +29,7 @@ pub struct Series {
 }
 
 /// How a series is named to people.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SeriesName {
     pub uid: String,
     pub number: Option<i64>,

@@ -3,6 +3,8 @@
 use glam::{DAffine3, DMat3, DVec3, IVec3};
 use itertools::{Itertools, iproduct};
 
+use super::TIE;
+
 /// Column, row and slice.
 pub type Voxel = IVec3;
 
@@ -27,8 +29,30 @@ impl Grid {
         let extent = (axes.inverse() * self.to_patient.matrix3).abs() * self.size.as_dvec3();
         // The slack keeps rounding in positions from adding a voxel.
         let size = (extent - 0.01).ceil().max(DVec3::ONE);
-        let centre = self.to_patient.transform_point3((self.size.as_dvec3() - 1.0) / 2.0);
-        Self::new(size.as_ivec3(), centre - axes * (size - 1.0) / 2.0, steps)
+        Self::centred(size.as_ivec3(), self.centre(), steps)
+    }
+
+    pub fn centred(size: IVec3, centre: DVec3, steps: [DVec3; 3]) -> Self {
+        Self::new(size, centre - Self::new(size, DVec3::ZERO, steps).centre(), steps)
+    }
+
+    pub fn centre(&self) -> DVec3 {
+        self.to_patient.transform_point3((self.size.as_dvec3() - 1.0) / 2.0)
+    }
+
+    /// The first and last voxel of this lattice's box around `points`, which may reach outside the grid.
+    pub fn span_of(&self, points: impl Iterator<Item = DVec3>) -> (Voxel, Voxel) {
+        let to_index = self.to_patient.inverse();
+        let indices = points.map(|point| to_index.transform_point3(point));
+        let (low, high) =
+            indices.fold((DVec3::MAX, DVec3::MIN), |(low, high), at| (low.min(at), high.max(at)));
+        ((low + TIE).floor().as_ivec3(), (high - TIE).ceil().as_ivec3())
+    }
+
+    /// The first and last of this grid's voxels that `other` spans.
+    pub fn bounds_of(&self, other: &Grid) -> (Voxel, Voxel) {
+        let (first, last) = self.span_of(other.corners());
+        (first.clamp(Voxel::ZERO, self.size - 1), last.clamp(Voxel::ZERO, self.size - 1))
     }
 
     /// The same voxels, with the axes swapped and reversed to run as nearly as they can along

@@ -1,5 +1,6 @@
 //! Volumes in patient space (LPS, millimetres); knows nothing of DICOM.
 
+mod density;
 mod distance;
 mod grid;
 pub mod nifti;
@@ -7,10 +8,11 @@ mod region;
 mod resample;
 mod resize;
 
+pub use density::Density;
 pub use distance::depth_mm;
 pub use grid::{Grid, Voxel};
 pub use region::{Region, components};
-pub use resample::{Corners, resample};
+pub use resample::{Corners, lerp, resample};
 pub use resize::{Interpolation, TIE, Taps, resize};
 
 /// Six times what a total-body scanner makes.

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use glam::{DAffine3, DMat3, DQuat, DVec3, IVec3};
-use ndarray::{ArrayView3, Ix3};
+use glam::{DAffine3, DMat3, DQuat, DVec3, IVec3, Vec3};
+use ndarray::ArrayView3;
 use nifti::writer::WriterOptions;
 use nifti::{DataElement, IntoNdArray, NiftiHeader, NiftiObject, ReaderOptions};
 
@@ -57,27 +57,42 @@ pub fn read(path: &Path) -> Result<Volume<f32>, FileError> {
     let load = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
         let grid = grid(&NiftiHeader::from_file(path)?)?;
         let array = ReaderOptions::new().read_file(path)?.into_volume().into_ndarray::<f32>()?;
-        let values = array.into_dimensionality::<Ix3>()?.t().iter().copied().collect();
+        let values = array.t().as_standard_layout().into_owned().into_raw_vec_and_offset().0;
         Ok(Volume { grid, values })
     };
     load().map_err(io::Error::other).reading(path)
 }
 
 fn grid(header: &NiftiHeader) -> Result<Grid, &'static str> {
-    let [3, x, y, z, ..] = header.dim.map(i32::from) else {
+    let [dimensions, x, y, z, more @ ..] = header.dim.map(i32::from);
+    if dimensions < 3 || more.iter().take(dimensions as usize - 3).any(|length| *length != 1) {
         return Err("it does not have three dimensions");
-    };
-    let column = |index: usize| {
-        let [x, y, z] = [header.srow_x, header.srow_y, header.srow_z].map(|row| f64::from(row[index]));
-        DVec3::new(x, y, z) * LPS_TO_RAS
-    };
-    let grid = Grid::new(IVec3::new(x, y, z), column(3), [0, 1, 2].map(column));
+    }
+    let to_ras = to_ras(header).ok_or("it has neither an sform nor a qform")?;
+    let grid = Grid { size: IVec3::new(x, y, z), to_patient: DAffine3::from_scale(LPS_TO_RAS) * to_ras };
     let skew = |axis: usize| grid.step(axis).normalize().dot(grid.step((axis + 1) % 3).normalize());
-    if header.sform_code == 0 || !grid.to_patient.is_finite() || !(0..3).all(|axis| skew(axis).abs() < 1e-3) {
-        return Err("its sform is absent or sheared");
+    if !grid.to_patient.is_finite() || !(0..3).all(|axis| skew(axis).abs() < 1e-3) {
+        return Err("its grid is sheared or has no extent");
     }
     if grid.is_empty() || grid.len() > MAX_VOXELS {
         return Err("it has no voxels, or over 2^30");
     }
     Ok(grid)
+}
+
+fn to_ras(header: &NiftiHeader) -> Option<DAffine3> {
+    let vector = |values: [f32; 3]| Vec3::from_array(values).as_dvec3();
+    if header.sform_code > 0 {
+        let [x, y, z, origin] = [0, 1, 2, 3]
+            .map(|column| vector([header.srow_x, header.srow_y, header.srow_z].map(|row| row[column])));
+        return Some(DAffine3::from_cols(x, y, z, origin));
+    }
+    let [handedness, x, y, z, ..] = header.pixdim;
+    let axis = vector([header.quatern_b, header.quatern_c, header.quatern_d]);
+    let turn = DQuat::from_vec4(axis.extend((1.0 - axis.length_squared()).max(0.0).sqrt())).normalize();
+    let (scale, origin) = (
+        vector([x, y, z * handedness.signum()]),
+        vector([header.quatern_x, header.quatern_y, header.quatern_z]),
+    );
+    (header.qform_code > 0).then(|| DAffine3::from_scale_rotation_translation(scale, turn, origin))
 }

@@ -1,7 +1,7 @@
 //! Sets of voxels, kept as lists so that work on a lesion costs the lesion's size.
 
 use glam::{DVec3, IVec3};
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 
 use super::{Grid, Volume, Voxel};
 
@@ -20,6 +20,12 @@ impl Region {
         voxels.sort_by_key(|voxel| grid.offset(*voxel));
         voxels.dedup();
         (!voxels.is_empty()).then_some(Self { grid, voxels })
+    }
+
+    /// The voxels whose value is `wanted`.
+    pub fn of<T: Copy>(volume: &Volume<T>, wanted: impl Fn(T) -> bool) -> Option<Self> {
+        let offsets = volume.values().iter().positions(|value| wanted(*value));
+        Self::new(*volume.grid(), offsets.map(|offset| volume.grid().voxel(offset)))
     }
 
     pub fn union<'a>(parts: impl IntoIterator<Item = &'a Region>) -> Option<Self> {
@@ -43,6 +49,12 @@ impl Region {
     pub fn contains(&self, voxel: Voxel) -> bool {
         let order = |voxel: &Voxel| (voxel.z, voxel.y, voxel.x);
         self.voxels.binary_search_by_key(&order(&voxel), order).is_ok()
+    }
+
+    /// How many voxels it shares with `other`.
+    pub fn overlap(&self, other: &Region) -> usize {
+        let (few, many) = if self.voxels.len() < other.voxels.len() { (self, other) } else { (other, self) };
+        few.voxels.iter().filter(|voxel| many.contains(**voxel)).count()
     }
 
     pub fn slice(&self, z: i32) -> &[Voxel] {

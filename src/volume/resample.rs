@@ -34,19 +34,25 @@ impl Corners {
     pub fn interpolate(&self, values: &[f32]) -> f32 {
         let (below, above) =
             (self.interpolate_in_slice(values), self.interpolate_in_slice(&values[self.strides[2]..]));
-        mix(below, above, self.fraction.z)
+        lerp(below, above, self.fraction.z)
     }
 
     /// Between the four corners in the lower slice.
     #[inline]
     pub fn interpolate_in_slice(&self, values: &[f32]) -> f32 {
+        let [a, b, c, d] = self.in_slice(values);
+        lerp(lerp(a, b, self.fraction.x), lerp(c, d, self.fraction.x), self.fraction.y)
+    }
+
+    #[inline]
+    pub fn in_slice<T: Copy>(&self, values: &[T]) -> [T; 4] {
         let [x, y, _] = self.strides;
-        let [a, b, c, d] = [0, x, y, x + y].map(|step| values[self.first + step]);
-        mix(mix(a, b, self.fraction.x), mix(c, d, self.fraction.x), self.fraction.y)
+        [0, x, y, x + y].map(|step| values[self.first + step])
     }
 }
 
-fn mix(from: f32, to: f32, fraction: f32) -> f32 {
+#[inline]
+pub fn lerp(from: f32, to: f32, fraction: f32) -> f32 {
     from + (to - from) * fraction
 }
 

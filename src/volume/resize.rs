@@ -105,7 +105,7 @@ pub fn resize(
 }
 
 /// Adds to `sum` the consecutive pieces of `inputs`, each as long as `sum`, times their weights.
-fn mix(sum: &mut [f32], weights: &[f32], inputs: &[f32]) {
+pub(super) fn mix(sum: &mut [f32], weights: &[f32], inputs: &[f32]) {
     for (weight, input) in weights.iter().zip(inputs.chunks(sum.len())) {
         sum.iter_mut().zip(input).for_each(|(sum, value)| *sum += weight * value);
     }

@@ -1,4 +1,7 @@
+import os
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from programs import Node, Orthanc, real, segment, suvnode
@@ -53,3 +56,11 @@ def start_node(tmp_path, cleanup):
 @pytest.fixture
 def start_orthanc(tmp_path, cleanup):
     return lambda **settings: cleanup.enter_context(Orthanc(tmp_path / "orthanc", **settings))
+
+
+@pytest.fixture
+def open_folder():
+    """One that any user can write in."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        yield Path(name)

@@ -1,12 +1,15 @@
 """Runs suvnode, and the outside programs that judge it."""
 
+import http.client
 import json
 import os
+import pwd
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,6 +21,12 @@ VENV = Path(sys.executable).parent
 NODE_PORT, PACS_PORT, WEB_PORT = 11112, 4242, 8042
 QUICK = "[timing]\nquiet = '500ms'\nquiet_if_unsure = '2s'\nwait_for_missing = '3s'\n"
 PACS = f"[[destinations]]\nname = 'pacs'\nurl = 'dicom://PACS@127.0.0.1:{PACS_PORT}'\n"
+HTTP_PORT = 8080
+HTTP = f"[http]\nlisten = '127.0.0.1:{HTTP_PORT}'\n"
+#: Postgres will not run as root, and the node must work for other users too.
+UNPRIVILEGED = (
+    {"user": "nobody", "group": pwd.getpwnam("nobody").pw_gid, "extra_groups": []} if os.getuid() == 0 else {}
+)
 
 
 def real(name, folder=DATA):
@@ -53,7 +62,31 @@ def dcmtk(program, *arguments, **options):
 
 
 def suvnode(*arguments, **options):
-    return run(SUVNODE, *arguments, env={**os.environ, "SUVNODE_CONFIG": "/dev/null"}, **options)
+    return run(
+        SUVNODE,
+        *arguments,
+        env={**os.environ, "SUVNODE_CONFIG": "/dev/null", **options.pop("env", {})},
+        **options,
+    )
+
+
+def folder_destination(name, folder):
+    return f"[[destinations]]\nname = '{name}'\nurl = '{folder.as_uri()}'\n"
+
+
+def request(path, method="GET", body=None, token=None, headers=(), tls=None):
+    """The response's status, headers and body, from the node on loopback."""
+    connection = (
+        http.client.HTTPSConnection("localhost", HTTP_PORT, context=tls)
+        if tls
+        else http.client.HTTPConnection("127.0.0.1", HTTP_PORT)
+    )
+    with closing(connection):
+        connection.request(
+            method, path, body, dict(headers) | ({"Authorization": f"Bearer {token}"} if token else {})
+        )
+        response = connection.getresponse()
+        return response.status, response.headers, response.read()
 
 
 def segment(study, out, *options):
@@ -117,6 +150,12 @@ class Node(Server):
         super().__init__(folder, port, program, "serve", "--config", self.config, **options)
         self.config.write_text(f"data_dir = 'data'\n{settings}")
 
+    def __enter__(self):
+        starts = self.log().count("ready: ") if (self.folder / "log").exists() else 0
+        super().__enter__()
+        until(lambda: self.log().count("ready: ") > starts or self.process.poll() is not None, "the node")
+        return self
+
     def run(self, *arguments, **options):
         return suvnode(*arguments, "--config", self.config, **options)
 
@@ -134,8 +173,8 @@ def storescu(*arguments, called="SUVNODE", port=NODE_PORT, options=(), **setting
 
 
 class Orthanc(Server):
-    def __init__(self, folder, **settings):
-        super().__init__(folder, WEB_PORT, "/usr/sbin/Orthanc", folder / "orthanc.json")
+    def __init__(self, folder, env=None, **settings):
+        super().__init__(folder, WEB_PORT, "/usr/sbin/Orthanc", folder / "orthanc.json", env=env)
         defaults = {
             "DicomAet": "PACS",
             "DicomPort": PACS_PORT,

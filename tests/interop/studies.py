@@ -1,6 +1,7 @@
 """Reads and writes studies with pydicom, and makes small ONNX models whose masks are known."""
 
 import hashlib
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -76,6 +77,13 @@ def read_nifti(path):
     return np.asarray(image.dataobj).T, np.diag([-1, -1, 1, 1]) @ image.affine
 
 
+def write_nifti(path, values, spacing, origin=(0, 0, 0)):
+    """`values` are (slice, row, column) in LPS, and `spacing` is by column, row and slice."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    to_lps = nibabel.affines.from_matvec(np.diag(spacing).astype(float), origin)
+    nibabel.save(nibabel.Nifti1Image(values.T, np.diag([-1, -1, 1, 1]) @ to_lps), path)
+
+
 def new_study():
     study = Dataset()
     study.PatientName, study.PatientID, study.PatientSex, study.PatientWeight = "Test^Only", "TEST", "F", 70
@@ -130,17 +138,23 @@ def linear_model(
 
     By default it marks SUV over 5 as lesion, so that a test can paint the mask that it wants.
     """
-    folder.mkdir(parents=True)
-    tensors = [
-        onnx.numpy_helper.from_array(np.float32(weights).reshape(len(bias), -1, 1, 1, 1), "weights"),
-        onnx.numpy_helper.from_array(np.float32(bias), "bias"),
-    ]
-    image, logits = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, channels, 16, 24, 32])
-        for name, channels in (("image", len(inputs)), ("logits", len(bias)))
-    )
+    constants = {"weights": np.float32(weights).reshape(len(bias), -1, 1, 1, 1), "bias": np.float32(bias)}
     node = helper.make_node("Conv", ["image", "weights", "bias"], ["logits"])
-    graph = helper.make_graph([node], "linear", [image], [logits], tensors)
+    return graph_model(
+        folder, [node], constants, [len(bias), 16, 24, 32], spacing, inputs, labels, **manifest
+    )
+
+
+def graph_model(folder, nodes, constants, gives, spacing, inputs=("suv",), labels=None, **manifest):
+    """A model of `nodes`, which go from `image` to `logits`."""
+    folder.mkdir(parents=True)
+    takes = [len(inputs), *(size for size in manifest.get("patch", [32, 24, 16])[::-1] if size > 1)]
+    image, logits = (
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, *shape])
+        for name, shape in (("image", takes), ("logits", gives))
+    )
+    tensors = [onnx.numpy_helper.from_array(values, name) for name, values in constants.items()]
+    graph = helper.make_graph(nodes, "made", [image], [logits], tensors)
     model = helper.make_model(
         graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)]
     ).SerializeToString()
@@ -156,7 +170,7 @@ def linear_model(
         "patch": [32, 24, 16],
         "overlap": 0.1,
     }
-    lines = [f"{key} = {value!r}" for key, value in (keys | manifest).items()]
+    lines = [f"{key} = {json.dumps(value)}" for key, value in (keys | manifest).items()]
     lines += [f"[[inputs]]\nimage = '{name}'\nnormalisation = {{ kind = 'none' }}" for name in inputs]
     for channel, (name, kind, code) in enumerate(labels or [("Lesion", "lesion", "52988006")], start=1):
         lines.append(

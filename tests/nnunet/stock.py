@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, field
 
-import nibabel
 import numpy as np
 import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
@@ -11,7 +10,7 @@ from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from programs import suvnode
 from scipy import ndimage
-from studies import read_nifti
+from studies import read_nifti, write_nifti
 
 EXACT = ("--precision", "f32", "--tiling", "full")
 INTENSITIES = {
@@ -91,7 +90,7 @@ class Design:
         return save_results(folder, plans, dataset, "own", self.folds, self.mirror)
 
 
-def save_results(folder, plans, dataset, configuration, folds, mirror, extra_weights=()):
+def save_results(folder, plans, dataset, configuration, folds, mirror, extra_weights=(), adjust=None):
     """Random weights, with scales and biases that are not the neutral ones of a fresh network."""
     folder.mkdir(parents=True)
     (folder / "plans.json").write_text(json.dumps(plans))
@@ -105,6 +104,8 @@ def save_results(folder, plans, dataset, configuration, folds, mirror, extra_wei
         )
         for parameter in (parameter for parameter in network.parameters() if parameter.ndim == 1):
             parameter.data += 0.2 * torch.randn_like(parameter)
+        if adjust:
+            adjust(network)
         checkpoint = {
             "network_weights": network.state_dict() | dict(extra_weights),
             "trainer_name": "nnUNetTrainer",
@@ -114,11 +115,6 @@ def save_results(folder, plans, dataset, configuration, folds, mirror, extra_wei
         (folder / f"fold_{fold}").mkdir()
         torch.save(checkpoint, folder / f"fold_{fold}/checkpoint_final.pth")
     return folder
-
-
-def write_nifti(path, values, spacing):
-    """`values` are (slice, row, column) in LPS, and `spacing` is by column, row and slice."""
-    nibabel.save(nibabel.Nifti1Image(values.T, np.diag([-spacing[0], -spacing[1], spacing[2], 1])), path)
 
 
 def random_scan(folder, shape=(27, 38, 45), spacing=(2.0, 2.75, 3.5), margin=0):

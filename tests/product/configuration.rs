@@ -8,7 +8,8 @@ use crate::fixtures::config;
 fn the_shipped_file_is_valid_with_and_without_its_examples() {
     let shipped = include_str!("../../config/suvnode.toml");
     let defaults = |config: suvnode::config::Config| {
-        format!("{:?}", (config.dicom, config.inference, config.results, config.timing, config.storage))
+        let inference = suvnode::config::Inference { cache_dir: None, ..config.inference };
+        format!("{:?}", (config.dicom, config.log, inference, config.results, config.timing, config.storage))
     };
     assert_eq!(defaults(config(shipped).unwrap()), defaults(config("").unwrap()));
     let examples = regex::Regex::new(r"(?m)^#(\[|[a-z_]+ = )").unwrap().replace_all(shipped, "$1");
@@ -25,6 +26,18 @@ fn an_unsafe_or_mistyped_setting_is_refused_with_its_key() {
         ("[dicom]\nae_tilte = 'A'".to_owned(), "line 2 (ae_tilte)"),
         ("[dicom]\nae_title = 'SEVENTEEN_LETTERS'".to_owned(), "1 to 16"),
         ("[timing]\nquiet = 'soon'".to_owned(), "(quiet)"),
+        ("[dicom]\nae_tilte = 'A'".to_owned(), "did you mean `ae_title`?"),
+        ("[inference]\nprovider = 'CUDA'".to_owned(), "did you mean `cuda`?"),
+        ("[[destination]]\nname = 'a'".to_owned(), "did you mean `destinations`?"),
+        ("[dicom]\nretention = '1d'".to_owned(), "it belongs under [storage]"),
+        (
+            "[http]\nlisten = '0.0.0.0:80'\ntokens = [{ name = 'a', access = 'read', token = 'x' }]"
+                .to_owned(),
+            "HTTPS needs",
+        ),
+        ("[webhook]\nurl = 'http://ris.example/'".to_owned(), "must be https"),
+        ("[storage]\nurl = 's3://key:secret@bucket'".to_owned(), "keys do not belong"),
+        ("[storage]\nurl = 's3://bucket?endpiont=https://s3.example'".to_owned(), "did you mean `endpoint`?"),
         (destination("url = 'dicom://host:104'"), "AE_TITLE@"),
         (destination("url = 'file://results'"), "absolute"),
         (destination("url = 'http://pacs.example/'\ntoken = 'x'"), "in the clear"),

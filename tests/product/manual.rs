@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
+use clap::Parser;
 use regex::Regex;
 use suvnode::dicom::{HEAD_BYTES, MAX_OBJECT_BYTES};
 use suvnode::dimse::MAX_PDU_BYTES;
@@ -57,5 +61,69 @@ fn the_conformance_statement_lists_the_syntaxes_that_pet_is_taken_in_and_the_lim
         suvnode::dicom::IMPLEMENTATION_CLASS_UID.to_owned(),
     ] {
         assert!(statement.contains(&fact), "{fact}");
+    }
+}
+
+/// Each fenced block of this language, in every page that users read.
+fn examples(language: &str) -> Vec<(PathBuf, String)> {
+    let block = Regex::new(&format!(r"(?s)```{language}\n(.*?)```")).unwrap();
+    let pages = ["docs", "onnx", "README.md", "CHANGELOG.md"]
+        .into_iter()
+        .flat_map(|root| suvnode::study::files_under(root.as_ref()).unwrap());
+    let mut found = Vec::new();
+    for page in pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
+        found.extend(
+            block
+                .captures_iter(&fs::read_to_string(&page).unwrap())
+                .map(|block| (page.clone(), block[1].to_owned())),
+        );
+    }
+    assert!(!found.is_empty());
+    found
+}
+
+#[test]
+fn every_command_in_the_manual_parses() {
+    let (ours, make) =
+        (Regex::new(r"(?:^|[ /])suvnode ([^#>|]*)").unwrap(), Regex::new(r"^make ([a-z-]+)").unwrap());
+    let makefile = fs::read_to_string("Makefile").unwrap();
+    for (page, block) in examples("sh") {
+        let mut shell = Command::new("bash").arg("-n").stdin(Stdio::piped()).spawn().unwrap();
+        shell.stdin.take().unwrap().write_all(block.as_bytes()).unwrap();
+        assert!(shell.wait().unwrap().success(), "{}: {block}", page.display());
+        for line in block
+            .replace("\\\n", " ")
+            .lines()
+            .map(|line| line.replace("-u suvnode ", "").replace("-g suvnode ", ""))
+        {
+            if let Some(target) = make.captures(&line) {
+                assert!(makefile.contains(&format!("\n{}:", &target[1])), "{line}");
+            }
+            if let Some(arguments) =
+                ours.captures(&line).filter(|_| !line.contains("systemctl") && !line.contains("journalctl"))
+            {
+                let words = ["suvnode"].into_iter().chain(arguments[1].split_whitespace());
+                suvnode::cli::Cli::try_parse_from(words)
+                    .map(drop)
+                    .unwrap_or_else(|error| panic!("{}: {line}\n{error}", page.display()));
+            }
+        }
+    }
+}
+
+#[test]
+fn every_configuration_and_recipe_in_the_manual_loads() {
+    for (page, block) in examples("toml") {
+        let failure = if block.contains("[[steps]]") {
+            let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+            fs::write(&file, &block).unwrap();
+            suvnode::recipe::Recipe::load(file.path().to_str().unwrap()).err()
+        } else if block.contains("spacing_mm") {
+            // tests/interop imports a model with the short manifest that the manual shows.
+            suvnode::config::parse_toml::<toml::Table>(&block, &page).err().map(Into::into)
+        } else {
+            crate::fixtures::config(&block).err()
+        };
+        assert_eq!(failure, None, "{}: {block}", page.display());
     }
 }

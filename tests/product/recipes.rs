@@ -16,7 +16,11 @@ fn load(text: &str) -> Result<Recipe, Failure> {
 fn the_default_recipes_mark_organs_by_side_and_lesions() {
     let names =
         |recipe| Recipe::load(recipe).unwrap().labels.into_iter().map(|label| label.name).collect::<Vec<_>>();
-    assert_eq!(names("organs"), ["Brain", "Heart", "Liver", "Spleen", "Kidney_L", "Kidney_R", "Bladder"]);
+    assert_eq!(names("organs"), ["Brain", "Ventricle_L", "Liver", "Kidney_L", "Kidney_R", "Bladder"]);
+    assert_eq!(
+        names("organs-and-spleen"),
+        ["Brain", "Heart", "Liver", "Spleen", "Kidney_L", "Kidney_R", "Bladder"]
+    );
     assert_eq!(names("lesions"), ["Lesion"]);
 }
 
@@ -31,6 +35,12 @@ fn a_recipe_that_does_not_fit_together_is_refused_when_it_is_loaded() {
         ("name = 'b'\ndo = 'average'\nfrom = []", "one or more"),
         ("name = 'b'\ndo = 'classify'\nfrom = 'a'\nlables = []", "lables"),
         ("name = 'b'\ndo = 'smooth'", "smooth"),
+        ("name = 'b'\ndo = 'predict'\nmodel = 'two-step-fine'", "a mask if, and only if"),
+        ("name = 'b'\ndo = 'predict'\nmodel = 'gate-resnet18-coronal'", "does not suit"),
+        ("name = 'b'\ndo = 'gate'\nmodels = ['pet-unet']\nthreshold = 0.3", "does not suit"),
+        ("name = 'b'\ndo = 'classify'\nfrom = 'a'\ngate = 'a'", "where gates are needed"),
+        ("name = 'b'\ndo = 'threshold'", "either an suv"),
+        ("name = 'b'\ndo = 'threshold'\nsuv = 4\nshare_of_max = 41", "share_of_max from"),
         ("name = 'b'\ndo = 'predict'\nmodel = 'absent'", "manifest.toml"),
     ];
     for (step, expected) in cases {
@@ -43,7 +53,7 @@ fn a_recipe_that_does_not_fit_together_is_refused_when_it_is_loaded() {
 
 #[test]
 fn a_model_whose_manifest_is_wrong_is_refused() {
-    let manifest = include_str!("../../onnx/pet-unet/manifest.toml");
+    let manifest = include_str!("../../onnx/models/pet-unet/manifest.toml");
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("model.onnx"), "another network").unwrap();
     for (from, to, code) in [
@@ -54,4 +64,16 @@ fn a_model_whose_manifest_is_wrong_is_refused() {
         fs::write(folder.path().join("manifest.toml"), manifest.replace(from, to)).unwrap();
         assert_eq!(Model::from_folder(folder.path()).err().unwrap().code, code);
     }
+}
+
+#[test]
+fn every_bundled_recipe_loads_and_every_bundled_model_is_used_and_intact() {
+    use sha2::Digest;
+    let recipes = suvnode::recipe::BUNDLED_RECIPES.map(|(name, _)| Recipe::load(name).unwrap());
+    for (name, _, network) in suvnode::models::BUNDLED {
+        let model =
+            recipes.iter().flat_map(Recipe::models).find(|model| model.manifest.name == *name).expect(name);
+        assert_eq!(model.manifest.sha256, hex::encode(sha2::Sha256::digest(network)));
+    }
+    assert!(suvnode::models::BUNDLED.iter().map(|(.., network)| network.len()).sum::<usize>() < 40_000_000);
 }

@@ -3,10 +3,11 @@
 use itertools::Itertools;
 
 use super::checkpoint::{Checkpoint, Tensor};
-use super::graph::{Attribute, Graph, INPUT};
+use super::graph::{Graph, INPUT};
 use super::plans::Architecture;
 use super::unsupported;
 use crate::models::ImportError;
+use crate::models::onnx::Attribute;
 
 /// OpenVINO adds up a channel in one 32-bit sum, which over 192³ voxels is a part in a thousand off.
 const MAX_SUMMED_VOXELS: f64 = (1 << 22) as f64;

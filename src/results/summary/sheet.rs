@@ -42,7 +42,7 @@ impl<'a> Sheet<'a> {
         lesion_colours: &[Colour],
         organ_colours: &[Colour],
     ) {
-        let warnings = self.warning_lines(report);
+        let warnings = self.warning_lines(report, recipe);
         let organs = report.recipes.iter().flat_map(|recipe| &recipe.organs).zip(organ_colours).collect_vec();
         let references = references(report);
         let (rule, facts): (Vec<_>, Vec<_>) =
@@ -59,7 +59,7 @@ impl<'a> Sheet<'a> {
             .and_then(|recipe| Some((recipe, recipe.totals?)))
             .filter(|(recipe, _)| !recipe.lesions.is_empty())
         {
-            self.totals(totals);
+            self.totals(totals, recipe.gross_volumes);
             self.lesions(recipe, lesion_colours, self.bottom - reserved);
         }
         if !warnings.is_empty() {
@@ -117,9 +117,9 @@ impl<'a> Sheet<'a> {
         self.picture.fill(self.at(0), IVec2::new(self.width, 1), [58, 68, 82]);
     }
 
-    fn warning_lines(&self, report: &Report) -> Vec<String> {
-        let mut lines =
-            report.warnings.iter().flat_map(|warning| WARNING.wrap(warning, self.width)).collect_vec();
+    fn warning_lines(&self, report: &Report, recipe: Option<&RecipeReport>) -> Vec<String> {
+        let warnings = recipe.into_iter().flat_map(RecipeReport::caveats).chain(report.warnings.clone());
+        let mut lines = warnings.flat_map(|warning| WARNING.wrap(&warning, self.width)).collect_vec();
         if lines.len() > MAX_WARNING_LINES {
             lines.truncate(MAX_WARNING_LINES - 1);
             lines.push("... the structured report has the rest.".into());
@@ -127,11 +127,17 @@ impl<'a> Sheet<'a> {
         lines
     }
 
-    fn totals(&mut self, totals: Burden) {
+    fn totals(&mut self, totals: Burden, is_gross: bool) {
         let tiles = [
             ("Lesions", totals.lesion_count.to_string()),
-            ("Total volume", format!("{:.1} mL", totals.total_volume_ml)),
-            ("Total glycolysis", format!("{:.0} g", totals.total_glycolysis_g)),
+            (
+                if is_gross { "Gross volume" } else { "Total volume" },
+                format!("{:.1} mL", totals.total_volume_ml),
+            ),
+            (
+                "Total glycolysis",
+                if is_gross { "-".into() } else { format!("{:.0} g", totals.total_glycolysis_g) },
+            ),
             ("Greatest distance", totals.max_distance_mm.map_or("-".into(), |mm| format!("{mm:.0} mm"))),
         ];
         let step = (self.width + 10) / 4;
@@ -145,7 +151,9 @@ impl<'a> Sheet<'a> {
 
     fn lesions(&mut self, recipe: &RecipeReport, colours: &[Colour], bottom: i32) {
         self.y += HEADING - 8;
-        COLUMNS.iter().for_each(|(name, end)| self.picture.text_ending(self.at(*end), name, LABEL));
+        // The last column, glycolysis, is defined on a metabolic volume.
+        let columns = &COLUMNS[..COLUMNS.len() - usize::from(recipe.gross_volumes)];
+        columns.iter().for_each(|(name, end)| self.picture.text_ending(self.at(*end), name, LABEL));
         self.picture.text(self.at(SITE_COLUMN), "Nearest organ", LABEL);
         self.y += 8;
         let room = (((bottom - self.y) / ROW).max(2) as usize).min(NUMBERED + 1);
@@ -159,7 +167,7 @@ impl<'a> Sheet<'a> {
             let (figures, uptake) = (&lesion.figures, lesion.figures.uptake);
             let values =
                 [uptake.suv_max, figures.suv_peak, uptake.suv_mean, uptake.volume_ml, figures.glycolysis_g];
-            for (value, (_, end)) in values.into_iter().zip(COLUMNS) {
+            for (value, (_, end)) in values.into_iter().zip(columns.iter().copied()) {
                 self.picture.text_ending(self.at(end), &format!("{value:.1}"), BODY);
             }
             let site = figures.site.as_ref().map(ToString::to_string).unwrap_or_default();

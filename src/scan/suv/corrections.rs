@@ -15,6 +15,15 @@ pub struct Corrections {
 }
 
 impl Corrections {
+    /// A weight, height or dose as a person typed it.
+    pub fn amount(text: &str) -> Result<f64, &'static str> {
+        text.trim()
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite() && *number > 0.0)
+            .ok_or("give a number above zero, with a point for decimals")
+    }
+
     /// These corrections, and the `earlier` ones that they do not replace.
     pub fn over(self, earlier: Self) -> Self {
         Self {

@@ -162,14 +162,15 @@ impl Node {
         status
     }
 
+    pub fn spool_files(&self) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(self.path("data/spool")).min_depth(2).into_iter().flatten();
+        entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+    }
+
     pub fn spooled(&self) -> Vec<(PathBuf, DicomFile)> {
-        let files = walkdir::WalkDir::new(self.path("data/spool"))
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.file_type().is_file());
-        files
-            .filter_map(|entry| Some((entry.path().to_owned(), DicomFile::read(entry.path()).ok()?.ok()?)))
-            .collect()
+        let read =
+            |path: PathBuf| Some((DicomFile::read(&path).ok()?.ok()?, path)).map(|(file, path)| (path, file));
+        self.spool_files().into_iter().filter_map(read).collect()
     }
 
     /// Makes whatever opens this image's file hang, as a dead disk would.

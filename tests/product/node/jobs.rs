@@ -156,10 +156,10 @@ async fn an_attempt_that_has_lost_its_lease_cannot_publish() {
     node.reaches(&["queued", "running"]).await;
 
     let database = node.database().await;
-    let stale = database.claim().await.unwrap().unwrap();
+    let stale = database.claim("test", None).await.unwrap().unwrap();
     node.json(&["jobs", "retry", "2"]);
     node.reaches(&["queued", "running"]).await;
-    let fresh = database.claim().await.unwrap().unwrap();
+    let fresh = database.claim("test", None).await.unwrap().unwrap();
     let ending = Ending {
         state: JobState::Delivering,
         reason: None,

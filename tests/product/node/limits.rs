@@ -104,7 +104,7 @@ async fn a_large_object_is_streamed_to_disk_and_one_past_the_limit_is_refused() 
     }
     let (status, ..) = association.response().await.unwrap();
     assert!(status.code == Status::OUT_OF_RESOURCES && status.comment.contains("2 GiB"), "{status}");
-    assert_eq!(suvnode::study::files_under(&node.path("data/spool")).unwrap().len(), 1);
+    assert_eq!(node.spool_files().len(), 1);
     assert_serving(&node).await;
 }
 

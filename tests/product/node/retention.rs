@@ -7,9 +7,7 @@ use crate::fixtures::*;
 const BRIEF: &str = "[storage]\nretention = '2s'\n";
 
 async fn emptied(node: &Node) {
-    let is_empty =
-        || suvnode::study::files_under(&node.path("data/spool")).is_ok_and(|files| files.is_empty());
-    until("the purge", || is_empty().then_some(())).await;
+    until("the purge", || node.spool_files().is_empty().then_some(())).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
