@@ -12,7 +12,7 @@ _ORGANS = ("Brain", "Left ventricle", "Liver", "Kidney", "Bladder")
 _ORGAN_SHARES = {"Brain": 0.25, "Left ventricle": 0.12, "Liver": 0.08, "Kidney": 0.2, "Bladder": 0.2}
 
 _pet_unet = Design(
-    narrow=Size("compact", (96, 64, 96), _COARSE, steps=10_000),
+    narrow=Size("compact", (96, 64, 96), _COARSE, steps=20_000),
     full=Size("dynunet", (128, 128, 128), _AUTOPET, steps=250_000),
     labels=("Brain", "Heart", "Liver", "Spleen", "Kidney", "Bladder", "Lesion", "Ureter"),
     # A network that also learns PSMA takes a tumour of the neck for a salivary gland.

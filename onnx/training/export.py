@@ -2,11 +2,13 @@
 
 import hashlib
 import io
-import os
+import math
+import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import tomli_w
 import torch
 from torch import Tensor, nn
@@ -17,6 +19,8 @@ from . import patches, vocabulary
 from .design import Design, Size
 
 _OUTPUT_NAMES = {"Left ventricle": "Ventricle_L"}
+#: Windows keep to the networks' stride across the body. Along it they must end with the scan, as in training.
+_STRIDE = 16
 
 
 def export(
@@ -29,7 +33,7 @@ def export(
         expected = network(sample).numpy()
         # The newer exporter takes twenty times as long, and notes this machine's paths in the file.
         torch.onnx.export(network, (sample,), written, input_names=["image"], opset_version=17, dynamo=False)  # type: ignore[arg-type]
-    model = written.getvalue()
+    model = _folded(written.getvalue())
     _check(model, sample, expected, 2e-4)
     if halve:
         model = _halved(model)
@@ -38,6 +42,21 @@ def export(
     (folder / "model.onnx").write_bytes(model)
     identity = {"name": folder.name, "sha256": hashlib.sha256(model).hexdigest()}
     (folder / "manifest.toml").write_text(tomli_w.dumps(identity | manifest))
+
+
+def _folded(serialised: bytes) -> bytes:
+    """Works out the arithmetic on shapes, some of which OpenVINO cannot run."""
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = file.name
+        onnxruntime.InferenceSession(serialised, options)
+        model = onnx.load(file.name)
+    # The runtime lists every operator set that it knows.
+    standard = [operators for operators in model.opset_import if not operators.domain]
+    del model.opset_import[:]
+    model.opset_import.extend(standard)
+    return bytes(model.SerializeToString())
 
 
 def _halved(serialised: bytes) -> bytes:
@@ -54,9 +73,6 @@ def _halved(serialised: bytes) -> bytes:
 
 
 def _check(model: bytes, sample: Tensor, expected: np.ndarray, share_of_range: float) -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
     (exported,) = onnxruntime.InferenceSession(model).run(None, {"image": sample.numpy()})
     np.testing.assert_allclose(exported, expected, atol=share_of_range * max(np.abs(expected).max(), 1))
 
@@ -73,6 +89,7 @@ def manifest(design: Design, size: Size, *, is_simulated: bool, licence: str) ->
         "patch": [size.patch[axis] for axis in axes],
         "view": design.view,
         "overlap": design.overlap,
+        "align": [math.gcd(size.patch[axis], _STRIDE) if axis else 1 for axis in axes],
         "blend": design.blend,
         "inputs": [{"image": name, "normalisation": patches.NORMALISATIONS[name]} for name in design.inputs],
         "labels": [_label(channel, name, design) for channel, name in enumerate(design.labels, start=1)],

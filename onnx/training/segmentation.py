@@ -82,7 +82,7 @@ class Segmentation:
             is_lesion = labels.numpy() == self.design.labels.index("Lesion") + 1
             lesion_of_voxel = ndimage.label(is_lesion)[0][is_lesion]
             emphasis[is_lesion] = np.clip(
-                np.sqrt(1000 / np.bincount(lesion_of_voxel)[lesion_of_voxel]), 1.5, 6
+                np.sqrt(2500 / np.bincount(lesion_of_voxel)[lesion_of_voxel]), 1.5, 10
             )
         return torch.from_numpy(emphasis)
 

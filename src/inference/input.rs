@@ -45,7 +45,8 @@ impl<'a> Subject<'a> {
             true => inputs.resampled.bounds_of(&body),
             false => (Voxel::ZERO, inputs.resampled.size - 1),
         };
-        let (first, size) = tiling::window(first, last, manifest.patch, inputs.resampled.size);
+        let (first, size) =
+            tiling::window(first, last, manifest.patch, manifest.align, inputs.resampled.size);
         match size.as_dvec3().element_product() as usize {
             voxels if voxels > MAX_VOXELS => Err(InferenceError::ScanTooLarge(manifest.name.clone(), voxels)),
             _ => {

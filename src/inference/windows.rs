@@ -16,7 +16,8 @@ pub struct Windows {
     /// In the order of their planes.
     pub origins: Vec<Voxel>,
     /// Weights and tiles are both products over the axes, so the total weight is too, and a tile's
-    /// share can be worked out along three lines instead of in a volume.
+    /// share can be worked out along three lines instead of in a volume. For a union the total is the
+    /// greatest weight, so the window whose centre is nearest has a share of 1.
     weights: [Vec<f32>; 3],
     totals: [Vec<f32>; 3],
 }
@@ -24,16 +25,22 @@ pub struct Windows {
 impl Windows {
     pub fn new(manifest: &Manifest, grid: Grid) -> Self {
         let patch = manifest.patch;
-        let starts = [0, 1, 2].map(|axis| tiling::starts(grid.size[axis], patch[axis], manifest.overlap));
+        let starts = [0, 1, 2]
+            .map(|axis| tiling::starts(grid.size[axis], patch[axis], manifest.overlap, manifest.align[axis]));
         let weights = patch.to_array().map(|length| match manifest.blend {
-            Blend::Gaussian => tiling::weights(length),
-            Blend::Equal | Blend::Union => vec![1.0; length as usize],
+            Blend::Gaussian | Blend::Union => tiling::weights(length),
+            Blend::Equal => vec![1.0; length as usize],
         });
         let totals = [0, 1, 2].map(|axis| {
             let weight = |index: i32, start: &i32| weights[axis].get(usize::try_from(index - start).ok()?);
-            (0..grid.size[axis])
-                .map(|index| starts[axis].iter().filter_map(|start| weight(index, start)).sum())
-                .collect()
+            let total = |index| {
+                let weights = starts[axis].iter().filter_map(|start| weight(index, start));
+                match manifest.blend {
+                    Blend::Union => weights.copied().fold(0.0, f32::max),
+                    Blend::Gaussian | Blend::Equal => weights.sum(),
+                }
+            };
+            (0..grid.size[axis]).map(total).collect()
         });
         let [x, y, z] = starts;
         Self {
@@ -104,12 +111,16 @@ impl Windows {
                 let row_share = share * share_y * along_z[z - first.z as usize];
                 let add =
                     |((sum, share_x), logit): ((&mut f32, &f32), &f32)| *sum += logit * share_x * row_share;
-                let keep_best = |(best, lead): (&mut f32, &f32)| *best = best.max(*lead);
+                // A window that sees only a corner of the body invents organs there.
+                let keep_best = |((best, share_x), lead): ((&mut f32, &f32), &f32)| {
+                    *best = if share_x * share_y < 1.0 { *best } else { best.max(*lead) };
+                };
+                let sums = sums.iter_mut().zip(&along_x);
                 match mirror.x {
-                    true if leads.is_some() => sums.iter_mut().zip(row.iter().rev()).for_each(keep_best),
-                    false if leads.is_some() => sums.iter_mut().zip(row).for_each(keep_best),
-                    true => sums.iter_mut().zip(&along_x).zip(row.iter().rev()).for_each(add),
-                    false => sums.iter_mut().zip(&along_x).zip(row).for_each(add),
+                    true if leads.is_some() => sums.zip(row.iter().rev()).for_each(keep_best),
+                    false if leads.is_some() => sums.zip(row).for_each(keep_best),
+                    true => sums.zip(row.iter().rev()).for_each(add),
+                    false => sums.zip(row).for_each(add),
                 }
             }
         })

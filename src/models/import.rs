@@ -168,6 +168,7 @@ impl Manifest {
             interpolation: Interpolation::Linear,
             nearest_on_coarse_axis: false,
             crop_to_nonzero: false,
+            align: IVec3::ONE,
             whole_field: false,
             mirror: [false; 3],
             output: Output::Classes,

@@ -29,6 +29,10 @@ pub struct Manifest {
     pub blend: Blend,
     /// The least share of a patch that the next one covers too.
     pub overlap: f64,
+    /// Windows start at multiples of this. A strided network's answer shifts with the phase of its
+    /// window, so without it the body's windows and the whole field's would disagree.
+    #[serde(default = "anywhere")]
+    pub align: IVec3,
     #[serde(default = "linear")]
     pub interpolation: Interpolation,
     /// nnU-Net's rule for very anisotropic voxels.
@@ -86,8 +90,13 @@ pub enum Blend {
     #[default]
     Gaussian,
     Equal,
-    /// A voxel has a class if any window gives it that class.
+    /// A voxel has a class if any slab along the third axis gives it that class. Within a slab, the
+    /// window whose centre is nearest decides.
     Union,
+}
+
+fn anywhere() -> IVec3 {
+    IVec3::ONE
 }
 
 pub(super) fn linear() -> Interpolation {
@@ -267,6 +276,10 @@ impl Manifest {
                 "the patch must have 1 to 512³ voxels",
             ),
             ((0.0..=0.9).contains(&self.overlap), "overlap must be 0 to 0.9"),
+            (
+                self.align.min_element() >= 1 && self.patch % self.align == IVec3::ZERO,
+                "each align must divide the patch",
+            ),
             (
                 !self.inputs.is_empty() && !self.labels.is_empty(),
                 "list at least one of [[inputs]] and of [[labels]]",

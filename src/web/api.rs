@@ -69,21 +69,22 @@ struct JobPage {
 /// Find jobs, the newest first
 #[utoipa::path(get, path = "/api/v1/jobs",
     params(Filter, ("limit" = Option<u32>, Query, description = "Default 50", minimum = 1, maximum = 1000)),
-    responses((status = OK, body = JobPage), Refused))]
+    responses((status = OK, description = "A page of jobs", body = JobPage), Refused))]
 async fn list(caller: Caller, search: Search) -> Answer<Json<JobPage>> {
     let (jobs, next) = search.page(&caller).await?;
     Ok(Json(JobPage { jobs, next: next.map(|query| format!("/api/v1/jobs?{query}")) }))
 }
 
 /// One job: its series, report, deliveries and history
-#[utoipa::path(get, path = "/api/v1/jobs/{id}", params(("id" = i64, Path)), responses((status = OK, body = JobDetail), Refused))]
+#[utoipa::path(get, path = "/api/v1/jobs/{id}", params(("id" = i64, Path)),
+    responses((status = OK, description = "The job", body = JobDetail), Refused))]
 async fn show(caller: Caller, JobId(id): JobId) -> Answer<Json<JobDetail>> {
     Ok(Json(caller.admin().show(id).await?))
 }
 
 /// One of a job's result files
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/files/{name}", params(("id" = i64, Path), ("name" = String, Path)),
-    responses((status = OK, content(("application/dicom"), ("image/png"), ("application/json"))), Refused))]
+    responses((status = OK, description = "The file", content(("application/dicom"), ("image/png"), ("application/json"))), Refused))]
 async fn download(caller: Caller, JobId(id): JobId, path: Path<(String, String)>) -> Answer {
     let (_, name) = path.0;
     let bytes = caller.admin().download(id, &name).await?;
@@ -105,14 +106,14 @@ async fn download(caller: Caller, JobId(id): JobId, path: Path<(String, String)>
 
 /// Run a job again, with corrections or other recipes
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/retry", params(("id" = i64, Path)), request_body = Option<RetryRequest>,
-    responses((status = OK, body = Retried), Refused))]
+    responses((status = OK, description = "What was started", body = Retried), Refused))]
 async fn retry(Administrator(caller): Administrator, JobId(id): JobId, body: Bytes) -> Answer<Json<Retried>> {
     Ok(Json(caller.admin().retry(id, &requests::json::<RetryRequest>(&body)?.checked()?).await?))
 }
 
 /// Send a job's results again, as they are
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/resend", params(("id" = i64, Path)), request_body = Option<ResendRequest>,
-    responses((status = OK, body = Retried), Refused))]
+    responses((status = OK, description = "What was started", body = Retried), Refused))]
 async fn resend(
     Administrator(caller): Administrator,
     JobId(id): JobId,
@@ -127,37 +128,41 @@ fn done(outcome: Result<(), Failure>) -> Answer<StatusCode> {
 }
 
 /// Stop a job, and give up its deliveries
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", params(("id" = i64, Path)), responses((status = NO_CONTENT), Refused))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", params(("id" = i64, Path)),
+    responses((status = NO_CONTENT, description = "Done"), Refused))]
 async fn cancel(Administrator(caller): Administrator, JobId(id): JobId) -> Answer<StatusCode> {
     done(caller.admin().cancel(id).await)
 }
 
 /// Delete the images and results of a job's study
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/purge", params(("id" = i64, Path)), responses((status = NO_CONTENT), Refused))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/purge", params(("id" = i64, Path)),
+    responses((status = NO_CONTENT, description = "Done"), Refused))]
 async fn purge(Administrator(caller): Administrator, JobId(id): JobId) -> Answer<StatusCode> {
     done(caller.admin().purge(id).await)
 }
 
 /// Let a job that has not started go first
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/prioritise", params(("id" = i64, Path)), responses((status = NO_CONTENT), Refused))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/prioritise", params(("id" = i64, Path)),
+    responses((status = NO_CONTENT, description = "Done"), Refused))]
 async fn prioritise(Administrator(caller): Administrator, JobId(id): JobId) -> Answer<StatusCode> {
     done(caller.admin().raise_priority(id).await)
 }
 
 /// Start no more jobs
-#[utoipa::path(post, path = "/api/v1/queue/pause", responses((status = NO_CONTENT), Refused))]
+#[utoipa::path(post, path = "/api/v1/queue/pause", responses((status = NO_CONTENT, description = "Done"), Refused))]
 async fn pause(Administrator(caller): Administrator) -> Answer<StatusCode> {
     done(caller.admin().set_paused(true).await)
 }
 
 /// Start jobs again
-#[utoipa::path(post, path = "/api/v1/queue/resume", responses((status = NO_CONTENT), Refused))]
+#[utoipa::path(post, path = "/api/v1/queue/resume", responses((status = NO_CONTENT, description = "Done"), Refused))]
 async fn resume(Administrator(caller): Administrator) -> Answer<StatusCode> {
     done(caller.admin().set_paused(false).await)
 }
 
 /// The measurements of every job that is found
-#[utoipa::path(get, path = "/api/v1/measurements.csv", params(Filter), responses((status = OK, content_type = "text/csv"), Refused))]
+#[utoipa::path(get, path = "/api/v1/measurements.csv", params(Filter),
+    responses((status = OK, description = "A row for each organ and lesion", content_type = "text/csv"), Refused))]
 async fn export(caller: Caller, search: Search) -> Answer {
     csv(&caller, search, "").await
 }
@@ -172,7 +177,7 @@ pub async fn csv(caller: &Caller, search: Search, prefix: &str) -> Answer {
 }
 
 /// The queue, the destinations and the processes
-#[utoipa::path(get, path = "/api/v1/status", responses((status = OK, body = Status), Refused))]
+#[utoipa::path(get, path = "/api/v1/status", responses((status = OK, description = "The status", body = Status), Refused))]
 async fn status(caller: Caller) -> Answer<Json<Status>> {
     Ok(Json(Status::read(&caller.node.database, &caller.node.config).await?))
 }
@@ -201,7 +206,8 @@ impl AuditQuery {
 }
 
 /// Who viewed or changed what, the newest first
-#[utoipa::path(get, path = "/api/v1/audit", params(AuditQuery), responses((status = OK, body = Vec<AuditEntry>), Refused))]
+#[utoipa::path(get, path = "/api/v1/audit", params(AuditQuery),
+    responses((status = OK, description = "The entries", body = Vec<AuditEntry>), Refused))]
 async fn audit(
     Administrator(caller): Administrator,
     RawQuery(query): RawQuery,

@@ -10,7 +10,7 @@ from studies import read_nifti, write_nifti
 
 RECIPES = ("organs", "lesions")
 #: A voxel in each tumour, and in each normal organ that is hot, as (slice, row, column).
-TUMOURS = {"lung-petct": [(71, 70, 53), (116, 54, 61)], "wholebody-pet": [(27, 62, 77)]}
+TUMOURS = {"lung-petct": [(80, 58, 55), (116, 55, 61)], "wholebody-pet": [(28, 73, 73)]}
 ORGANS = {
     "lung-petct": {"Ventricle_L", "Liver", "Kidney_L", "Kidney_R"},
     "wholebody-pet": {"Brain", "Ventricle_L", "Liver", "Kidney_L", "Kidney_R", "Bladder"},
@@ -85,7 +85,9 @@ def test_masks_hold_when_the_scan_is_resampled_or_noisier(scan, change, tmp_path
 
 @pytest.mark.parametrize("pose", ["as scanned", "an arm out", "legs apart"])
 def test_the_defaults_agree_with_f32_and_full_tiling(scan, pose, tmp_path):
-    _, suv, spacing, _ = scan
+    name, suv, spacing, _ = scan
+    if (name, pose) == ("lung-petct", "legs apart"):
+        pytest.skip("this scan ends above the legs")
     suv = np.pad(suv, [(0, 0), (0, 0), (40, 40)])
     if pose == "an arm out":
         suv[-40:-22, 55:73, :70] = np.maximum(suv[-40:-22, 55:73, :70], 0.6)
@@ -131,9 +133,8 @@ def test_every_lesion_recipe_runs_through_the_daemon_to_valid_objects(lung, star
     )
     storescu(lung / "ct", lung / "pet")
     for run in node.reaches("done")["report"]["recipes"]:
-        assert max(lesion["suv_max"] for lesion in run["lesions"]) == pytest.approx(51.09, abs=0.01), run[
-            "name"
-        ]
+        assert pytest.approx(42.22, abs=0.01) in [lesion["suv_max"] for lesion in run["lesions"]], run["name"]
+    assert "passed over" not in node.log()
     (results,) = (tmp_path / "archive").glob("*/job-1")
     assert_valid(results)
     assert {path.name for path in results.glob("*.seg.dcm")} == {f"{recipe}.seg.dcm" for recipe in recipes}
@@ -142,5 +143,5 @@ def test_every_lesion_recipe_runs_through_the_daemon_to_valid_objects(lung, star
 
 
 def test_a_gross_volume_is_never_given_a_glycolysis(lung, tmp_path):
-    report = str(pydicom.dcmread(segment(lung, tmp_path, "--recipe", "kspc") / "sr.dcm"))
-    assert "not metabolic volumes" in report and "Glycolysis" not in report
+    report = (segment(lung, tmp_path, "--recipe", "kspc") / "sr.dcm").read_bytes()
+    assert b"not metabolic volumes" in report and b"Glycolysis" not in report

@@ -119,11 +119,7 @@ def test_a_seg_an_rtstruct_and_a_label_map_of_one_result_are_equal(painted):
 
 
 def test_the_collections_own_contours_match_ibsis_mask_of_them(tmp_path):
-    (structures,) = (
-        path
-        for path in (real("sarcoma-dicom") / "STS_002").rglob("*.dcm")
-        if b"RTSTRUCT" in path.read_bytes()[:2000]
-    )
+    structures = real("sarcoma-dicom") / "STS_002/labels/pet/RS.dcm"
     result = evaluate(structures, shared_data("sarcoma") / "STS_002/tumour.nii.gz")
     assert result["labels"][0]["dice"]["value"] > 0.9
 

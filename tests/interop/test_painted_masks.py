@@ -201,7 +201,7 @@ def test_averaged_models_vote_by_probability(tmp_path):
         ({"bias": (np.nan, 0)}, "model-not-finite"),
         # Finite on the warm-up's blank tile, and not on the scan.
         ({"weights": ((0,), (3e38,))}, "model-not-finite"),
-        ({"patch": [16, 24, 32]}, "model-mismatch"),
+        ({"labels": [("Lesion", "lesion", "52988006"), ("Liver", "organ", "10200004")]}, "model-mismatch"),
         ({"inputs": ("ct",)}, "ct-required"),
     ],
 )

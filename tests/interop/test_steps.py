@@ -70,10 +70,27 @@ def test_windows_are_blended_equally_or_united(tmp_path, run_recipe, blend):
                 lead = suv[window] - suv[window].mean() - 2
                 sums[window] += lead
                 counts[window] += 1
-                union[window] |= lead > 0
+                # Windows of one slab meet halfway between their centres.
+                nearest = np.zeros(SHAPE, bool)
+                nearest[:, np.s_[18:] if y else np.s_[:19], np.s_[24:] if x else np.s_[:25]] = True
+                union[window] |= (lead > 0) & nearest[window]
     assert (union != (sums > 0)).any()
     centring_model(tmp_path / "a", blend=blend, overlap=0.25)
     assert (run_recipe(suv, marking("a")) == (union if blend == "union" else sums > 0)).all()
+
+
+def test_aligned_windows_give_a_strided_network_the_same_answer_under_either_tiling(tmp_path, run_recipe):
+    suv = np.pad(field(7), [(0, 0), (13, 9), (23, 30)])
+    nodes = [
+        node("AveragePool", ["image"], ["cells"], kernel_shape=[1, 8, 8], strides=[1, 8, 8]),
+        node("ConvTranspose", ["cells", "weights", "bias"], ["logits"], strides=[1, 8, 8]),
+    ]
+    weights = np.float32([0, 1]).reshape(1, 2, 1, 1, 1) * np.ones((1, 8, 8), np.float32)
+    constants = {"weights": weights, "bias": np.float32([2.5, 0])}
+    for name, align in (("aligned", [8, 8, 1]), ("anywhere", [1, 1, 1])):
+        graph_model(tmp_path / name, nodes, constants, [2, 16, 24, 32], MM, align=align)
+        body, full = (run_recipe(suv, marking(name), options=options) for options in (EXACT[:2], EXACT))
+        assert full.any() and (body == full)[suv > 0].all() == (name == "aligned")
 
 
 def test_an_average_is_of_probabilities(tmp_path, run_recipe):
@@ -219,9 +236,10 @@ def test_batches_and_16_bit_arithmetic_give_the_same_mask(tmp_path, run_recipe):
     for precision in ("f32", "f16"):
         options = "--provider", "cpu", "--precision", precision, "--config", tmp_path / "batch.toml"
         assert (run_recipe(suv, marking("a"), options=options) == (suv > 4.5)).all()
-    # 16 bits cannot tell these two apart, which shows that the network was really rewritten.
-    suv[suv > 4.5] = 4.5001
-    assert not run_recipe(suv, marking("a"), options=options).any()
+    # 16 bits round this weight to 1, which shows that the network was really rewritten.
+    linear_model(tmp_path / "b", MM, (0, 1.0004), (5.001, 0))
+    assert run_recipe(np.minimum(suv, 5), marking("b")).any()
+    assert not run_recipe(np.minimum(suv, 5), marking("b"), options=options).any()
 
 
 @pytest.mark.parametrize("ct_step", [4.0, 1.5])

@@ -56,26 +56,8 @@ def trained(name, site, tmp_path, *options):
         "labels": {label: value for value, label in enumerate(["background", *labels])},
     }
     (site / "dataset.json").write_text(json.dumps(dataset))
-    main(
-        list(
-            map(
-                str,
-                [
-                    "train",
-                    name,
-                    "--site",
-                    site,
-                    "--work",
-                    tmp_path / "work",
-                    "--out",
-                    tmp_path,
-                    "--steps",
-                    2,
-                    *options,
-                ],
-            )
-        )
-    )
+    words = ["train", name, "--site", site, "--work", tmp_path / "work", "--out", tmp_path, "--steps", 2]
+    main([str(word) for word in (*words, *options)])
     return tmp_path / name
 
 

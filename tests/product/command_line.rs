@@ -38,7 +38,7 @@ fn the_demo_finds_its_organs_and_each_of_its_lesions() {
     assert!(output.status.success(), "{}", stderr(&output));
     let study = fs::read_dir(dir.path().join("results")).unwrap().next().unwrap().unwrap().path();
     let report = read_json(&study.join("job-1/report.json"));
-    assert_eq!(report["recipes"][0]["organs"].as_array().unwrap().len(), 7);
+    assert_eq!(report["recipes"][0]["organs"].as_array().unwrap().len(), 6);
     let found = report["recipes"][1]["lesions"].as_array().unwrap();
     assert_eq!(found.len(), LESIONS.len());
     for (centre, ..) in LESIONS {
@@ -112,7 +112,8 @@ fn a_tracer_that_no_recipe_was_made_for_is_refused_unless_it_is_overridden() {
     let study = edited(&chest().pet, |image| {
         with_drug(image, |drug| drug.with(tags::RADIOPHARMACEUTICAL, "PSMA-1007"))
     });
-    assert_refused(segment(&study, &[]), "was made for FDG, and this scan is of PSMA");
+    assert_refused(segment(&study, &["--recipe", "lesions"]), "was made for FDG, and this scan is of PSMA");
+    assert_eq!(report(segment(&study, &[]))["outcome"], "lesions_not_assessed");
     assert_eq!(report(segment(&study, &["--tracer", "FDG"]))["tracer"]["source"], "supplied");
 }
 

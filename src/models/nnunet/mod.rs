@@ -99,6 +99,7 @@ pub fn import(
         interpolation,
         nearest_on_coarse_axis,
         crop_to_nonzero: true,
+        align: glam::IVec3::ONE,
         whole_field: !plans.spans_a_body(),
         mirror,
         output,
