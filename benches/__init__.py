@@ -1,1 +1,1 @@
-"""suvnode beside its peers, on one machine in one run. docs/speed.md has the latest figures."""
+"""suvnode beside its peers, on one machine in one run. docs/performance.md has the latest figures."""

@@ -34,7 +34,7 @@ pub enum EmbeddedError {
     )]
     PostgresMissing,
     #[error(
-        "the database in {0} belongs to PostgreSQL {1}, which is not installed; install that version, and see docs/backup.md for moving to a newer one"
+        "the database in {0} belongs to PostgreSQL {1}, which is not installed; install that version, and see docs/install.md for moving to a newer one"
     )]
     PostgresVersionMismatch(PathBuf, String),
     #[error(

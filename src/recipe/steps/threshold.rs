@@ -56,13 +56,13 @@ fn widened(region: &Region) -> Option<Region> {
 fn downhill(region: &Region, suv: &Volume<f32>, floor: f32) -> Option<Region> {
     let spacing = region.grid().spacing_mm();
     let mut reached = HashSet::new();
-    let mut frontier: Vec<_> = region.surface().into_iter().map(|voxel| (voxel, 0.0)).collect();
+    let mut frontier: Vec<_> = region.surface().into_iter().map(|voxel| (voxel, voxel)).collect();
     while !frontier.is_empty() {
-        let steps = iproduct!(frontier, Region::FACES).filter_map(|((from, travelled), face)| {
-            let (to, travelled) = (from + face, travelled + spacing.dot(face.abs().as_dvec3()));
+        let steps = iproduct!(frontier, Region::FACES).filter_map(|((from, start), face)| {
+            let to = from + face;
             let descends = (floor..=suv.at(from)).contains(&suv.get(to)?);
-            (descends && travelled <= SPILL_MM && !region.contains(to) && reached.insert(to))
-                .then_some((to, travelled))
+            let is_near = ((to - start).as_dvec3() * spacing).length() <= SPILL_MM;
+            (descends && is_near && !region.contains(to) && reached.insert(to)).then_some((to, start))
         });
         frontier = steps.collect();
     }
