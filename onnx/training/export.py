@@ -27,7 +27,9 @@ def export(
     network: nn.Module, sample: Tensor, folder: Path, manifest: dict[str, object], *, halve: bool
 ) -> None:
     """With `halve`, weights are stored in 16 bits, and still computed with in 32."""
-    network.eval()
+    # PyTorch's group normalisation is imprecise in the layout that training uses.
+    network.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    sample = sample.contiguous()
     written = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         expected = network(sample).numpy()

@@ -76,7 +76,7 @@ impl MaskFile {
             }
             voxels.entry(*value as u32).or_default().push(map.grid().voxel(offset));
         }
-        let names = names_beside(path).unwrap_or_default();
+        let names = names_beside(path)?;
         let structures = voxels.into_iter().filter_map(|(number, voxels)| {
             Some(Structure {
                 number,
@@ -120,21 +120,26 @@ impl MaskFile {
 
 /// The names of a label map's values, from the report that `segment` wrote with it or from an
 /// nnU-Net data set's description.
-fn names_beside(map: &Path) -> Option<HashMap<u32, String>> {
+fn names_beside(map: &Path) -> Result<HashMap<u32, String>, Failure> {
     #[derive(serde::Deserialize)]
     struct Description {
-        labels: HashMap<String, u32>,
+        labels: HashMap<String, serde_json::Value>,
     }
-    let folder = map.parent()?;
-    if let Ok(report) = fs::read(folder.join(REPORT_FILE)) {
-        let recipes = serde_json::from_slice::<Report>(&report).ok()?.recipes;
-        let recipe = recipes.into_iter().find(|recipe| map.ends_with(format!("{}.nii.gz", recipe.name)))?;
-        return Some((1..).zip(recipe.labels).collect());
+    let found = [REPORT_FILE, "dataset.json", "../dataset.json"].map(|name| map.with_file_name(name));
+    let Some(path) = found.iter().find(|path| path.exists()) else {
+        return Ok(HashMap::new());
+    };
+    let text = fs::read_to_string(path).reading(path)?;
+    let text = text.trim_start_matches('\u{feff}');
+    if path.ends_with(REPORT_FILE) {
+        let recipes = serde_json::from_str::<Report>(text).reading(path)?.recipes;
+        let recipe = recipes.into_iter().find(|recipe| map.ends_with(format!("{}.nii.gz", recipe.name)));
+        return Ok((1..).zip(recipe.into_iter().flat_map(|recipe| recipe.labels)).collect());
     }
-    let description =
-        ["dataset.json", "../dataset.json"].iter().find_map(|name| fs::read(folder.join(name)).ok())?;
-    let Description { labels } = serde_json::from_slice(&description).ok()?;
-    Some(labels.into_iter().map(|(name, value)| (value, name)).collect())
+    // nnU-Net takes numbers as text too. A region lists several values, and names none of them.
+    let number = |value: serde_json::Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
+    let Description { labels } = serde_json::from_str(text).reading(path)?;
+    Ok(labels.into_iter().filter_map(|(name, value)| Some((number(value)? as u32, name))).collect())
 }
 
 /// The reference's voxels if it has any, else the prediction's. `None` if neither marks anything.

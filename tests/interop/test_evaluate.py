@@ -145,3 +145,7 @@ def test_what_would_give_a_misleading_score_is_refused(tmp_path):
     assert "the value 0.75" in refusal(tmp_path / "soft.nii.gz", tmp_path / "truth/1.nii.gz")
     write_nifti(tmp_path / "far.nii.gz", blobs(0, 0), SPACING, origin=(0, 0, 900))
     assert "do not overlap" in refusal(tmp_path / "far.nii.gz", tmp_path / "truth/1.nii.gz")
+    (tmp_path / "truth/dataset.json").write_text('{"labels": {"Liver": 1,}}')
+    assert "dataset.json" in refusal(tmp_path / "ours/1.nii.gz", tmp_path / "truth/1.nii.gz")
+    (tmp_path / "truth/dataset.json").write_text('\ufeff{"labels": {"Liver": "1", "Both": [1, 2]}}')
+    assert evaluate(tmp_path / "truth/1.nii.gz", tmp_path / "truth/1.nii.gz")["labels"][0]["label"] == "Liver"

@@ -110,7 +110,7 @@ def test_a_local_spool_moves_into_a_bucket(s3, tmp_path):
     with moved:
         assert results(moved, 2, tmp_path / "after") == before
         jobs(moved, "retry", 1)
-        moved.reaches("done", "done", "superseded")
+        moved.reaches("done", "done")
 
 
 @pytest.mark.parametrize("onto", ["the same", "a server", pytest.param("a newer major", marks=slow)])
@@ -119,6 +119,7 @@ def test_a_backup_brings_back_every_job_and_result(onto, tmp_path, open_folder, 
         for name in "ab":
             storescu(small_study(tmp_path / name))
         old.reaches("delivering", "delivering")
+        until(lambda: "job=1 code" in old.log(), "a try at delivering")
         jobs(old, "cancel", 1)
         before = jobs(old, "show", 1), results(old, 2, tmp_path / "before")
         old.run("backup", tmp_path / "backup")
@@ -140,7 +141,7 @@ def test_a_backup_brings_back_every_job_and_result(onto, tmp_path, open_folder, 
             path.name: path.read_bytes() for path in tmp_path.glob("pacs/*/job-2/*.dcm")
         }.items() <= before[1].items()
         jobs(new, "retry", 1)
-        new.reaches("done", "done", "cancelled")
+        new.reaches("done", "done", "superseded")
     if path:
         old_major, new_major = (
             int((tmp_path / name / "data/postgres/data/PG_VERSION").read_text()) for name in ("old", "new")

@@ -119,7 +119,7 @@ def test_a_full_size_gate_gives_pytorchs_probability(depth, site, tmp_path):
 
 
 def test_a_sites_two_step_kspc_and_head_and_neck_models_drop_into_their_recipes(site, tmp_path):
-    for name in ("two-step-coarse", "two-step-fine", "lesion-unet", "kspc-net"):
+    for name in ("two-step-coarse", "two-step-fine", "pet-unet", "lesion-unet", "kspc-net"):
         trained(name, site, tmp_path, *("--patch", *CUBE) * name.endswith("fine"))
     trained("head-neck-vnet", site, tmp_path, "--patch", *CUBE)
     write_nifti(tmp_path / "scan/suv.nii.gz", read_nifti(site / "imagesTr/0_0001.nii.gz")[0], (3, 3, 3))
@@ -162,7 +162,7 @@ def test_evaluate_agrees_with_monai(tmp_path):
         "cases"
     ][0]["labels"]
     pair = [torch.tensor(mask)[None, None] for mask in masks]
-    hd95 = compute_hausdorff_distance(*pair, include_background=True, percentile=95, spacing=(3, 2.5, 2))
+    hd95 = compute_hausdorff_distance(*pair, include_background=True, percentile=95, spacing=(3.0, 2.5, 2.0))
     assert [ours[name] for name in ("dice", "iou", "hd95_mm")] == pytest.approx(
         [compute_dice(*pair).item(), compute_iou(*pair).item(), hd95.item()], rel=1e-5
     )
