@@ -44,7 +44,7 @@ checkpoint;
 
 def with_a_million_jobs(scratch: Path) -> Rows:
     scratch.chmod(0o777)
-    with postgres(scratch, "max_wal_size=8GB"):
+    with postgres(scratch, "max_wal_size=8GB", "max_connections=300"):
         with Node(scratch / "node", database() + HTTP + PACS + "[timing]\nwait_for_missing = '1s'") as node:
             storescu(small_study(scratch / "study"))
             node.reaches("delivering")

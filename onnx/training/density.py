@@ -81,7 +81,7 @@ class Density:
 
 def _varied(detected: Mask, tumour: Mask, suv: np.ndarray, rng: np.random.Generator) -> Mask:
     """The detector's main finding in the tumour, or what a stricter or laxer one would have marked."""
-    if rng.random() < 0.35 or not (detected & tumour).any():
+    if rng.random() < 0.12 or not (detected & tumour).any():
         near = ndimage.maximum_filter(tumour, 3)
         detected = near & (suv >= np.percentile(suv[tumour], rng.uniform(10, 75)))
     parts, _ = ndimage.label(detected, np.ones((3, 3, 3)))

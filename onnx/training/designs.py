@@ -107,7 +107,7 @@ DESIGNS = {
     ),
     **{f"head-neck-{network}": _head_and_neck(network) for network in ("unet", "unetr", "vnet")},
     "kspc-net": Design(
-        narrow=Size("kspc", (32, 32, 32), _COARSE, steps=500, batch=8),
+        narrow=Size("kspc", (32, 32, 32), _COARSE, steps=1200, batch=8),
         full=Size("kspc", (48, 48, 48), _AUTOPET, steps=10_000, batch=8),
         inputs=("suv", "mask"),
         view="around_lesion",

@@ -24,6 +24,8 @@ struct Upload {
     header: Header,
     draft: Draft,
     digest: Sha256,
+    /// The last piece is hashed while the disk syncs.
+    unhashed: Bytes,
 }
 
 /// Reads the object that follows `command`. The inner error is the status to refuse it with.
@@ -52,7 +54,7 @@ pub async fn receive(
             association.respond(context, command, &Status::new(Status::OUT_OF_RESOURCES, &why)).await?;
             return Err(DimseError::ProtocolViolation(why));
         }
-        upload = upload.and_then(|upload| block_in_place(|| upload.append(node, &piece)));
+        upload = upload.and_then(|upload| block_in_place(|| upload.append(node, piece.into())));
     }
     let upload = match upload {
         Ok(upload) => upload,
@@ -90,25 +92,33 @@ impl Upload {
         let draft =
             node.spool.begin().and_then(|mut draft| Ok(draft.write(&meta.to_bytes()).map(|()| draft)?));
         let draft = draft.map_err(|failure| cannot_store(node, &failure))?;
-        Self { header, draft, digest: Sha256::new() }.append(node, &head)
+        Self { header, draft, digest: Sha256::new(), unhashed: Bytes::new() }.append(node, head)
     }
 
-    fn append(mut self, node: &Shared, bytes: &[u8]) -> Result<Self, Status> {
-        let written = node.check_space().and_then(|()| Ok(self.draft.write(bytes)?));
+    fn append(mut self, node: &Shared, bytes: Bytes) -> Result<Self, Status> {
+        let written = node.check_space().and_then(|()| Ok(self.draft.write(&bytes)?));
         written.map_err(|failure| cannot_store(node, &failure))?;
-        self.digest.update(bytes);
+        self.digest.update(std::mem::replace(&mut self.unhashed, bytes));
         Ok(self)
     }
 
     async fn commit(self, node: &Shared, sender: &AeTitle) -> Result<Header, Failure> {
-        let Self { header, mut draft, digest } = self;
-        let digest = digest.finalize();
+        let Self { header, mut draft, digest, unhashed } = self;
+        let looking_up = async {
+            let digest = digest.chain_update(unhashed).finalize();
+            Ok((digest, node.database.known(&header, &digest).await?))
+        };
+        let ((), (digest, known)) = tokio::try_join!(biased; node.spool.prepare(&mut draft), looking_up)?;
         let forwarding = node.config.destinations.iter().filter(|destination| destination.forward_source);
         let forward_to: Vec<_> = forwarding.map(|destination| destination.name.clone()).collect();
-        let mut kept = None;
+        let (mut known, mut kept) = (Some(known), None);
         // Another pass is needed only if another association brought the same UID meanwhile.
         loop {
-            let (role, conflict) = match node.database.known(&header, &digest).await? {
+            let known = match known.take() {
+                Some(known) => known,
+                None => node.database.known(&header, &digest).await?,
+            };
+            let (role, conflict) = match known {
                 Known::OwnResult | Known::Identical => break,
                 Known::Nothing => (Role::Used, None),
                 Known::Earlier { id, spool_key: None, header: earlier }

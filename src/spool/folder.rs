@@ -107,7 +107,7 @@ impl Folder {
     fn draft(&self, key: Uuid) -> Result<Draft, FileError> {
         let path = self.path(key);
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path).writing(&path)?;
-        Ok(Draft { key, path, file, kept: false })
+        Ok(Draft { key, path, file, synced: false, kept: false })
     }
 
     /// Copies another spool's file in, under its own key.
@@ -132,6 +132,7 @@ pub struct Draft {
     pub(super) key: Uuid,
     path: PathBuf,
     file: File,
+    synced: bool,
     kept: bool,
 }
 
@@ -141,16 +142,25 @@ impl Draft {
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), FileError> {
+        self.synced = false;
         self.file.write_all(bytes).writing(&self.path)
     }
 
     /// Returns once the file and its name would survive a power cut. The two are synced together,
     /// so that a journalling file system commits once.
-    pub(super) async fn keep(&mut self) -> Result<(), FileError> {
+    pub(super) async fn sync(&mut self) -> Result<(), FileError> {
         let (folder, file) = (self.path.with_file_name(""), self.file.try_clone().writing(&self.path)?);
         let (content, name) =
             tokio::join!(spawn_blocking(move || file.sync_all()), spawn_blocking(move || sync_dir(&folder)));
         [content, name].into_iter().try_for_each(|synced| synced?).writing(&self.path)?;
+        self.synced = true;
+        Ok(())
+    }
+
+    pub(super) async fn keep(&mut self) -> Result<(), FileError> {
+        if !self.synced {
+            self.sync().await?;
+        }
         self.kept = true;
         Ok(())
     }

@@ -114,6 +114,14 @@ impl Spool {
         Ok(self.folder.begin()?)
     }
 
+    /// Does what it can of `keep` while the draft may still be dropped.
+    pub async fn prepare(&self, draft: &mut Draft) -> Result<(), Failure> {
+        if self.bucket.is_none() {
+            draft.sync().await?;
+        }
+        Ok(())
+    }
+
     /// Returns once the object would survive a power cut, or the loss of this machine.
     pub async fn keep(&self, draft: &mut Draft) -> Result<Uuid, Failure> {
         match &self.bucket {
