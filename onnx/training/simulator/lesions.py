@@ -44,6 +44,8 @@ _SITES = {
     "beside the bladder": _Site((Tissue.BLADDER,), 0.7, 150, is_beside=True),
 }
 SITES = tuple(_SITES)
+#: The neck has so much normal uptake that a network needs many patients whose disease lies only there.
+_NECK_ONLY_SHARE = 0.15
 
 
 def insert(uptake: Image, body: Body, real: tumours.Tumours, rng: np.random.Generator) -> Labels:
@@ -51,6 +53,8 @@ def insert(uptake: Image, body: Body, real: tumours.Tumours, rng: np.random.Gene
     disease = _Disease(uptake, body, real, rng)
     sparse = body.tissues[::2, ::2, ::2]
     weights = np.array([site.weight for site in _SITES.values()])
+    if rng.random() < _NECK_ONLY_SHARE:
+        weights *= ["neck" in name for name in SITES]
     suv = log_uniform(rng, 4, 24)
     for index in rng.choice(len(SITES), round(log_uniform(rng, 1, 11)), p=weights / weights.sum()):
         site = _SITES[SITES[index]]
