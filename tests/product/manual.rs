@@ -94,6 +94,7 @@ fn every_command_in_the_manual_parses() {
         for line in block
             .replace("\\\n", " ")
             .lines()
+            .map(|line| line.split_once(" #").map_or(line, |(command, _comment)| command))
             .map(|line| line.replace("-u suvnode ", "").replace("-g suvnode ", ""))
         {
             if let Some(target) = make.captures(&line) {

@@ -11,7 +11,7 @@ from ..arrays import read_nifti, write_nifti
 from ..designs import DESIGNS
 from ..make import Workshop
 from ..simulator import tumours
-from .product import Product, print_table, with_interval
+from .product import Product, marked, print_table, with_interval
 
 _AVID_SUV = 5
 _FOLDS = 5
@@ -62,19 +62,18 @@ def score_detection(product: Product, data: Path) -> None:
 
 def cross_validate(product: Product, workshop: Workshop) -> None:
     """Each fold's network is trained on the other folds, and on the sarcomas that are never tested."""
-    tested, design = tumours.sarcomas(workshop.data, in_simulator=False), DESIGNS["kspc-net"]
-    root, cases = _references(product, tested, "kspc"), workshop.cases(design)
+    tested = tumours.sarcomas(workshop.data, in_simulator=False)
+    root, design = _references(product, tested, "kspc"), replace(DESIGNS["kspc-net"], mask_from=None)
+    workshop, spacing = replace(workshop, work=root), np.array(design.narrow.spacing)
+    cases = workshop.cases(design)
+    for case in cases:
+        write_nifti(case.folder / "suv.nii.gz", case.array("suv").astype(np.float32), spacing)
+        product.segment(case.folder, case.folder / "out", ["lesions"])
+        case.add("mask", (marked(case.folder / "out", "lesions") > 0).astype(np.uint8))
     for fold in range(_FOLDS):
-        unseen = {
-            case.folder
-            for case in scans.of_sarcomas(
-                tested[fold::_FOLDS], np.array(design.narrow.spacing), workshop.work
-            )
-        }
+        unseen = {case.folder for case in scans.of_sarcomas(tested[fold::_FOLDS], spacing, root)}
         training = [case for case in cases if case.folder not in unseen]
-        replace(workshop, work=root).make(
-            f"fold-{fold}", replace(design, mask_from=None), root / f"fold-{fold}", None, training
-        )
+        workshop.make(f"fold-{fold}", design, root / f"fold-{fold}", None, training)
         recipe = product.changed(
             "kspc", "kspc", {"tumours": {"model": str((root / f"fold-{fold}").resolve())}}
         )
