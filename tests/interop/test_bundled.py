@@ -61,7 +61,8 @@ def test_each_organ_is_in_place_and_each_tumour_is_found(scan):
 def test_masks_hold_when_the_scan_is_resampled_or_noisier(scan, change, tmp_path):
     _, suv, spacing, out = scan
     zoom = {"finer": (1.2, 1.7, 1.7), "coarser": (0.8, 0.85, 0.85), "noisier": (1, 1, 1)}[change]
-    changed = ndimage.zoom(suv, zoom, order=1, grid_mode=True, mode="nearest")
+    # Cubic, since linear interpolation also blurs. onnx/models/lesions.md gives the figure for that.
+    changed = ndimage.zoom(suv, zoom, order=3, grid_mode=True, mode="nearest")
     if change == "noisier":
         changed = np.maximum(
             suv + 0.2 * np.sqrt(np.maximum(suv, 0)) * np.random.default_rng(0).normal(size=suv.shape), 0
@@ -94,7 +95,8 @@ def test_the_defaults_agree_with_f32_and_full_tiling(scan, pose, tmp_path):
         suv[-33:-28, 62:66, 3:7] = 12
     if pose == "legs apart":
         for z in range(50):
-            suv[z] = np.hstack([np.roll(suv[z, :, :104], z - 50, 1), np.roll(suv[z, :, 104:], 50 - z, 1)])
+            shift = round((50 - z) * spacing[2] / spacing[0])  # 45 degrees for each leg
+            suv[z] = np.hstack([np.roll(suv[z, :, :104], -shift, 1), np.roll(suv[z, :, 104:], shift, 1)])
     quick, exact = (
         segmented(suv, spacing, tmp_path, *options)
         for options in ((), ("--precision", "f32", "--tiling", "full"))

@@ -67,7 +67,7 @@ def _trunk(body: Body, wall_mm: float) -> Mask:
 
 
 def _legs(body: Body) -> list[list[Vector]]:
-    raised, apart = body.rng.uniform(-10, 130), body.rng.uniform(-15, 70)
+    raised, apart = body.rng.uniform(-10, 130), body.rng.uniform(-15, 380 if body.chance(0.3) else 70)
     joints = (mm(-20, 15, 88), mm(-440, 15 - raised, 88 + apart), mm(-560, 30 - raised, 88 + apart))
     ankle = mm(-840, 35, 70 + apart)
     return [[body.marks.pelvis + joint * mm(1, 1, side) for joint in (*joints, ankle)] for side in SIDES]

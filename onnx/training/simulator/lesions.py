@@ -45,7 +45,9 @@ _SITES = {
 }
 SITES = tuple(_SITES)
 #: The neck has so much normal uptake that a network needs many patients whose disease lies only there.
-_NECK_ONLY_SHARE = 0.15
+_NECK_ONLY_SHARE = 0.25
+#: A large tumour with a dead core looks like a left ventricle, so a network must see many in thighs.
+_THIGH_MASS_SHARE = 0.15
 
 
 def insert(uptake: Image, body: Body, real: tumours.Tumours, rng: np.random.Generator) -> Labels:
@@ -56,6 +58,11 @@ def insert(uptake: Image, body: Body, real: tumours.Tumours, rng: np.random.Gene
     if rng.random() < _NECK_ONLY_SHARE:
         weights *= ["neck" in name for name in SITES]
     suv = log_uniform(rng, 4, 24)
+    thighs = _SOFT[sparse[: max(int((body.marks.pelvis[0] - 60) / (2 * body.grid.spacing[0])), 0)]]
+    if thighs.any() and rng.random() < _THIGH_MASS_SHARE:
+        centre = 2 * rng.choice(body.grid.positions(thighs))
+        site = SITES.index("soft tissue") + 1
+        disease.add(site, centre, rng.uniform(25, 55), log_uniform(rng, 3.5, 14), dead_core_share=0.7)
     for index in rng.choice(len(SITES), round(log_uniform(rng, 1, 11)), p=weights / weights.sum()):
         site = _SITES[SITES[index]]
         places = np.flatnonzero(one_of(*site.tissues).take(sparse))
@@ -92,7 +99,7 @@ class _Disease:
             start + offsets[nearest] * (1 + radius * self.rng.uniform(0.6, 1.4) / distances[nearest])
         )
 
-    def add(self, site: int, centre: Vector, radius: float, suv: float) -> None:
+    def add(self, site: int, centre: Vector, radius: float, suv: float, dead_core_share: float = 0.3) -> None:
         grid, rng = self.body.grid, self.rng
         box = grid.window(centre, 0.9 * tumours.REACH * radius + 2)
         offsets = np.stack(np.broadcast_arrays(*grid.axes(box, centre)))
@@ -116,7 +123,7 @@ class _Disease:
         if is_sarcoma or (radius > 12 and rng.random() < 0.5):
             borrowed = self.real.textures[which % len(self.real.textures)]
             texture *= np.maximum(tumours.sample(borrowed, places), 0.2) ** rng.uniform(0.5, 1.2)
-        if radius > 18 and rng.random() < 0.3:
+        if radius > 18 and rng.random() < dead_core_share:
             dead = grid.share(inside, radius * rng.uniform(0.6, 1.2)) > rng.uniform(0.8, 0.97)
             texture[dead] *= rng.uniform(0.1, 0.45)
         # Large tumours of limbs are often of low grade.
