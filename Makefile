@@ -64,6 +64,7 @@ judges: $(VENV)/installed
 bench: build judges $(SCANS) $(TORCH)/installed
 	scripts/need-packages /usr/bin/time:time
 	PYTHONPATH=tests/interop:tests/nnunet tests/isolated $(TORCH)/bin/python -m benches.study
+	cargo bench --locked --bench queue --no-run
 	PYTHONPATH=tests/interop tests/isolated $(VENV)/bin/python -m benches
 	PYTHONPATH=tests/interop:tests/nnunet $(TORCH)/bin/python -m benches.published
 

@@ -90,14 +90,14 @@ def receiving(scratch: Path) -> Rows:
             storescu(*folders, called="PACS", port=PACS_PORT, env=os.environ | env)
             return round(images / (time.perf_counter() - started))
 
-    for name, start in receivers.items():
-        at_best = statistics.median(
-            rate(start, {"TCP_NODELAY": "1"}) for _ in range(3 if "not" not in name else 1)
-        )
+    # In turns, since a disk's time to sync drifts.
+    rounds = [[rate(start, {"TCP_NODELAY": "1"}) for start in receivers.values()] for _ in range(7)]
+    for (name, start), at_best in zip(receivers.items(), zip(*rounds, strict=True), strict=True):
         yield {
             "receiver": name,
             "images a second, as shipped": rate(start, {}),
-            "with `TCP_NODELAY=1`": at_best,
+            "with `TCP_NODELAY=1`": statistics.median(at_best),
+            "its range": f"{min(at_best)} to {max(at_best)}",
         }
 
 
