@@ -2,8 +2,9 @@
 
 use crate::models::Output;
 
-/// With this lead in its logit, the background is over 8,000 times as likely as any class.
-const CERTAIN: f32 = 9.0;
+/// With this lead in its logit, the background is over 400 times as likely as any class, which is
+/// below what a stored probability resolves. A third of a scan leads by only 6 to 9.
+const CERTAIN: f32 = 6.0;
 /// Keeps every lead that matters above zero, where a union starts.
 const LEAD_OFFSET: f32 = 20.0;
 
