@@ -61,8 +61,8 @@ def insert(uptake: Image, body: Body, real: tumours.Tumours, rng: np.random.Gene
     thighs = _SOFT[sparse[: max(int((body.marks.pelvis[0] - 60) / (2 * body.grid.spacing[0])), 0)]]
     if thighs.any() and rng.random() < _THIGH_MASS_SHARE:
         centre = 2 * rng.choice(body.grid.positions(thighs))
-        site = SITES.index("soft tissue") + 1
-        disease.add(site, centre, rng.uniform(25, 55), log_uniform(rng, 3.5, 14), dead_core_share=0.7)
+        soft_tissue = SITES.index("soft tissue") + 1
+        disease.add(soft_tissue, centre, rng.uniform(25, 55), log_uniform(rng, 3.5, 14), dead_core_share=0.7)
     for index in rng.choice(len(SITES), round(log_uniform(rng, 1, 11)), p=weights / weights.sum()):
         site = _SITES[SITES[index]]
         places = np.flatnonzero(one_of(*site.tissues).take(sparse))
