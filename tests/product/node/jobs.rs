@@ -99,7 +99,12 @@ async fn another_tracer_is_skipped_with_a_notice_and_a_brain_scan_without_one() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_study_that_hangs_its_worker_fails_by_deadline_and_blocks_no_other() {
-    let (node, _pacs) = node_with_pacs("[timing]\nquiet = '300ms'\njob_deadline = '4s'\n").await;
+    // With no network to run, the sound study meets its deadline on a busy machine too.
+    let recipe = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+    std::fs::write(&recipe, "name = 'hot'\n[[steps]]\nname = 'hot'\ndo = 'threshold'\nsuv = 4.0").unwrap();
+    let rule = format!("[[rules]]\nname = 'quick'\nrecipes = [{:?}]\n", recipe.path());
+    let (node, _pacs) =
+        node_with_pacs(&format!("[timing]\nquiet = '300ms'\njob_deadline = '4s'\n{rule}")).await;
     send_jammed(&node).await;
     node.send(&both(&chest())).await;
     until("the second study", || node.states().first().filter(|state| *state == "done").cloned()).await;
