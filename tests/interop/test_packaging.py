@@ -92,7 +92,10 @@ def test_cargo_install_gives_a_program_that_works(source, open_folder, lung, tmp
         run("tar", "-xf", next(tmp_path.glob("package/*.crate")), "-C", tmp_path)
         origin = "--path", next(tmp_path.glob("suvnode-*")), "--offline"
     else:
-        origin = "--git", ROOT.as_uri(), "suvnode"
+        # Offline, cargo will not clone, and online it wants the registry. This clones, and stops there.
+        cloned = run("cargo", "install", "--git", ROOT.as_uri(), "no-such-package", check=False)
+        assert "could not find `no-such-package`" in cloned.stderr
+        origin = "--git", ROOT.as_uri(), "suvnode", "--offline"
     # The checkout's own build folder has the dependencies, and gets its own program back afterwards.
     own = shutil.copy2(SUVNODE, tmp_path / "own")
     try:
