@@ -111,7 +111,7 @@ def test_cargo_install_gives_a_program_that_works(source, open_folder, lung, tmp
             timeout=3600,
         )
     finally:
-        SUVNODE.unlink()
+        SUVNODE.unlink(missing_ok=True)
         shutil.copy2(own, SUVNODE)
     # There is no network here, so this stands for `suvnode runtime install`.
     shutil.copytree(SUVNODE.parent / "runtime", open_folder / ".local/share/suvnode/runtime")
