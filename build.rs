@@ -19,9 +19,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     folders.sort();
     let mut table = String::new();
     for folder in folders.iter().filter(|folder| folder.is_dir()) {
-        let (manifest, network) = (folder.join("manifest.toml"), folder.join("model.onnx"));
         let name = folder.file_name().unwrap_or_default();
-        write!(table, "({name:?}, include_str!({manifest:?}), include_bytes!({network:?})),")?;
+        // No absolute path, since checkouts that share a build folder also share this table.
+        let path =
+            |file| format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/onnx/models/", {name:?}, "/{file}")"#);
+        let (manifest, network) = (path("manifest.toml"), path("model.onnx"));
+        write!(table, "({name:?}, include_str!({manifest}), include_bytes!({network})),")?;
     }
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("models.rs"), format!("&[{table}]"))?)
 }
