@@ -20,6 +20,12 @@ def works(program, home, lung):
     assert read_json(home / "results/report.json")["outcome"] == "lesions_marked"
 
 
+def forget_our_builds():
+    """In one build folder, cargo takes a build of any copy of the crate for a build of this one."""
+    for fingerprint in (SUVNODE.parent / ".fingerprint").glob("suvnode-*"):
+        shutil.rmtree(fingerprint)
+
+
 @pytest.fixture
 def package():
     (path,) = (ROOT / "target/deb").glob("*.deb")
@@ -98,6 +104,7 @@ def test_cargo_install_gives_a_program_that_works(source, open_folder, lung, tmp
         origin = "--git", ROOT.as_uri(), "suvnode", "--offline"
     # The checkout's own build folder has the dependencies, and gets its own program back afterwards.
     own = shutil.copy2(SUVNODE, tmp_path / "own")
+    forget_our_builds()
     try:
         run(
             "cargo",
@@ -111,6 +118,7 @@ def test_cargo_install_gives_a_program_that_works(source, open_folder, lung, tmp
             timeout=3600,
         )
     finally:
+        forget_our_builds()
         SUVNODE.unlink(missing_ok=True)
         shutil.copy2(own, SUVNODE)
     # There is no network here, so this stands for `suvnode runtime install`.
