@@ -3,9 +3,11 @@
 import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from .arrays import Vector, bounds
@@ -27,7 +29,9 @@ def cases(data: Path, work: Path, spacing: Vector, count: int) -> list[Case]:
     folders = [root / f"{index:05}" for index in range(count)]
     missing = sorted({index // _SCANS_OF_A_BODY for index, at in enumerate(folders) if not Case.exists(at)})
     if missing:
-        with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as workers:
+        # A forked worker hangs in OpenMP if this process has already used PyTorch's threads.
+        cores, fresh = len(os.sched_getaffinity(0)), get_context("spawn")
+        with ProcessPoolExecutor(cores, fresh, torch.set_num_threads, (1,)) as workers:
             made = workers.map(partial(_simulate, data, root, spacing), missing)
             list(tqdm(made, "simulating", len(missing), mininterval=10))
     return [Case.read(folder) for folder in folders]
